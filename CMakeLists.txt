@@ -44,7 +44,8 @@ find_package(Eigen3 CONFIG REQUIRED HINTS ${eigen_hints})
 find_package(Threads REQUIRED)
 find_package(OpenMP COMPONENTS CXX)
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/parallel/*.cpp cpp/solver/*.cpp cpp/methods/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
+  cpp/parallel/*.cpp cpp/linalg/*.cpp cpp/data/*.cpp cpp/loss/*.cpp cpp/solver/*.cpp cpp/methods/*.cpp)
 foreach(level IN LISTS SHTARKOV_LEVELS)
   add_library(shtarkov_${level} STATIC ${core_sources})
   target_include_directories(shtarkov_${level} PUBLIC cpp)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 from shtarkov.reference._newton import fit, with_intercept
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 import shtarkov
 from bench.harness import ball_design, best_seconds, show_seconds, write_table
-from shtarkov._input import Floats
-from shtarkov._methods.fourier import predicted_seconds
-from shtarkov._problem import Problem
+from shtarkov._base.types import Floats
+from shtarkov._regret.fourier.method import predicted_seconds
+from shtarkov._regret.problem import Problem
 
 SIZES = (10, 100, 1000, 10_000, 100_000)
 LONGEST = 4.0

@@ -8,9 +8,9 @@ from scipy.linalg import block_diag
 
 import shtarkov
 from bench.harness import write_table
-from shtarkov._input import Floats
-from shtarkov._methods.fourier import obstacle, predicted_seconds
-from shtarkov._problem import Problem
+from shtarkov._base.types import Floats
+from shtarkov._regret.fourier.method import obstacle, predicted_seconds
+from shtarkov._regret.problem import Problem
 
 # Problems forecast to take longer are left out, which keeps the study short.
 LONGEST = 0.05

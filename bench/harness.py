@@ -12,7 +12,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 import shtarkov
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 

@@ -28,8 +28,8 @@ from bench.interface_cases import (
     regret_by,
     rows,
 )
-from shtarkov._native import core
-from shtarkov._problem import Problem
+from shtarkov._base.native import core
+from shtarkov._regret.problem import Problem
 
 _NO_WORK = {"Bounds", "CodeLength", "Eigenvalues", "Estimate", "LimitError", "Rates"}
 _NO_WORK |= {"ToleranceError", "instruction_set", "reference"}

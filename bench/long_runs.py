@@ -18,8 +18,8 @@ from distributed import Client, LocalCluster
 
 import shtarkov
 from bench.harness import ball_design, show_seconds, write_table
-from shtarkov._checkpoint import Checkpoint
-from shtarkov._errors import duration
+from shtarkov._base.errors import duration
+from shtarkov._run.checkpoint import Checkpoint
 
 EPSILON = 0.05
 FAR_ROWS, FAR_CORES = 45, 1000

@@ -9,11 +9,11 @@ from sklearn.preprocessing import scale
 
 import shtarkov
 from bench.harness import ball_design, best_seconds, peak_megabytes, show_seconds, write_table
-from shtarkov._methods.sample_pilot import relative_variance, run_pilot
-from shtarkov._methods.sample_plan import Draws
-from shtarkov._native import core
-from shtarkov._problem import Problem
-from shtarkov._shards import Runner
+from shtarkov._base.native import core
+from shtarkov._regret.problem import Problem
+from shtarkov._regret.sample.draws import Draws
+from shtarkov._regret.sample.pilot import relative_variance, run_pilot
+from shtarkov._run.shards import Runner
 
 EPSILON = 0.5
 DRAWS_PER_VARIANCE = (2.5758 / 0.02) ** 2

@@ -19,8 +19,8 @@ import shtarkov
 from bench.awkward import awkward_labels, awkward_problem
 from bench.harness import write_table
 from shtarkov import Estimate
-from shtarkov._problem import Problem
-from shtarkov._regret import predicted_seconds
+from shtarkov._regret.problem import Problem
+from shtarkov._regret.regret import predicted_seconds
 
 PROBLEMS = 10_000
 LONG_EVERY, SAMPLED_EVERY, FOURIER_EVERY, FITTED_EVERY = 101, 5, 7, 16

@@ -14,7 +14,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import shtarkov
-from shtarkov._native import core
+from shtarkov._base.native import core
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and a pty")
 
@@ -57,9 +57,9 @@ def test_python_threads_get_the_serial_answers():
 
 def test_joblib_workers_get_the_serial_answer_and_keep_to_their_limit():
     def work():
-        import shtarkov._native
+        import shtarkov._base.native
 
-        return shtarkov._native.threads_for(1), shtarkov.regret(np.sin(np.arange(18)), 0.5)
+        return shtarkov._base.native.threads_for(1), shtarkov.regret(np.sin(np.arange(18)), 0.5)
 
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         results = joblib.Parallel(2)(joblib.delayed(work)() for _ in range(2))

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from shtarkov import ConstrainedLogisticRegression as Constrained
 from shtarkov import probit, reference
-from shtarkov._fit import fit
+from shtarkov._fit.fit import fit
 
 
 def parameters(model):

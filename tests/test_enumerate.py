@@ -9,7 +9,8 @@ import pytest
 from designs import REFERENCE, agree
 
 import shtarkov
-from shtarkov import _cpu, _native, reference
+from shtarkov import _cpu, reference
+from shtarkov._base import native as _native
 
 
 def enumerated(X, epsilon=None, **options):

@@ -8,8 +8,8 @@ from scipy.linalg import block_diag
 from scipy.stats import binom
 
 import shtarkov
-from shtarkov._methods import fourier
-from shtarkov._methods.fourier_slices import first_slices, sum_slices
+from shtarkov._regret.fourier import method as fourier
+from shtarkov._regret.fourier.slices import first_slices, sum_slices
 
 REFERENCE = json.loads((Path(__file__).parent / "data" / "regret.json").read_text())
 CASES = {case["name"]: case for group in ("enumerated", "long") for case in REFERENCE[group]}

@@ -11,8 +11,13 @@ import shtarkov
 
 PACKAGE = Path(shtarkov.__file__).parent
 CPP = Path(__file__).parent.parent / "cpp"
-TOP_LAYER = {"__main__", "_cli", "plot", "_classifier", "_constrained", "_mdl"}
-CPP_LAYERS = ["simd", "parallel", "solver", "methods", "bindings"]
+# From the bottom up. Each uses only itself and those before it.
+LAYERS = [
+    *("_base", "_run", "_data", "_solver", "_separation", "_fit", "_regret"),
+    *("probit", "polarizer", "theory", "_predict", "_inference", "_choice"),
+    *("_estimators", "plot", "_cli", "__main__"),
+]
+CPP_LAYERS = ["simd", "parallel", "linalg", "data", "loss", "solver", "methods", "bindings"]
 
 
 def imported_names(path):
@@ -41,14 +46,17 @@ def test_no_modules_import_each_other(imports):
     assert set(TopologicalSorter(imports).static_order()) == set(imports)
 
 
-def test_functions_do_not_import_estimators_plots_or_commands(imports):
-    top = {module for module in imports if module.split(".")[0] in TOP_LAYER}
-    assert not {module for module in imports.keys() - top if imports[module] & top}
+def test_each_folder_imports_only_those_below(imports):
+    def layer(module):
+        return LAYERS.index(module.split(".")[0])
+
+    library = [module for module in imports if not module.startswith("reference")]
+    assert not [(a, b) for a in library for b in imports[a] if layer(b) > layer(a)]
 
 
 def test_the_twins_share_only_type_names_with_the_library(imports):
     twins = {module for module in imports if module.startswith("reference")}
-    assert set().union(*map(imports.get, twins)) - twins == {"_input"}
+    assert set().union(*map(imports.get, twins)) - twins == {"_base.types"}
     assert not {module for module in imports.keys() - twins if imports[module] & twins}
 
 

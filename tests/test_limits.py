@@ -34,7 +34,12 @@ PAST_LIMITS = {
 
 UNDER_A_CAP = """
 import resource, sys, numpy as np, shtarkov
-from shtarkov import NMLPredictor, code_length, polarizer, regret, select, theory
+from shtarkov import NMLPredictor
+from shtarkov import code_length
+from shtarkov import polarizer
+from shtarkov import regret
+from shtarkov import select
+from shtarkov import theory
 
 def rows(size, d):
     return np.random.default_rng(0).normal(size=(size, d))

@@ -17,9 +17,11 @@ import numpy as np
 import pytest
 
 import shtarkov
-from shtarkov import _checkpoint, _executor, _shards
 from shtarkov._cli import main
-from shtarkov._shards import Job, Runner
+from shtarkov._run import checkpoint as _checkpoint
+from shtarkov._run import executor as _executor
+from shtarkov._run import shards as _shards
+from shtarkov._run.shards import Job, Runner
 
 RNG = np.random.default_rng(0)
 CALLS = {
@@ -91,7 +93,7 @@ def test_a_killed_run_resumes_to_the_same_bits(case, path, tmp_path, monkeypatch
     options = {key: value for key, value in call.items() if key != "X"}
     # It saves without pause, so that a kill is likely to land in a save.
     script = f"""
-import numpy, shtarkov, shtarkov._checkpoint as c, shtarkov._shards as s
+import numpy, shtarkov, shtarkov._run.checkpoint as c, shtarkov._run.shards as s
 s._BATCH_SECONDS, c._SAVE_SECONDS, c._SAVE_SHARE = 0, 0, numpy.inf
 shtarkov.regret(numpy.load("X.npy"), **{options!r}, threads=1, checkpoint={path.name!r})
 """

@@ -17,9 +17,9 @@ from threadpoolctl import threadpool_limits
 
 import shtarkov
 from shtarkov import MDLLogisticRegression, reference
-from shtarkov._native import core
-from shtarkov._penalty import shared_draws
-from shtarkov._problem import Basis
+from shtarkov._base.native import core
+from shtarkov._choice.penalty import shared_draws
+from shtarkov._data.basis import Basis
 
 
 def noisy(size, columns, signal=2.0, seed=0):

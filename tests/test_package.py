@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import shtarkov
-from shtarkov._native import core
+from shtarkov._base.native import core
 
 PACKAGE = Path(shtarkov.__file__).parent
 MODULES = [

@@ -64,7 +64,7 @@ def test_a_range_not_given_ends_where_no_method_serves(ax, monkeypatch):
             raise shtarkov.LimitError("out of reach")
         return shtarkov.Estimate(1.0, 0.1, "sample")
 
-    monkeypatch.setattr("shtarkov._regret.regret", limited)
+    monkeypatch.setattr("shtarkov._regret.regret.regret", limited)
     assert curve(plot.regret(X, 0.5, ax=ax), "regret")[0].min() == 0.5
     with pytest.raises(shtarkov.LimitError):
         plot.regret(X, [0.1, 1], ax=ax)

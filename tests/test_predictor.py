@@ -11,8 +11,8 @@ from scipy.special import logsumexp
 import shtarkov
 from bench.adversary import Adversary
 from shtarkov import NMLPredictor
-from shtarkov._forecasters import grid
-from shtarkov._problem import Problem
+from shtarkov._predict import grid
+from shtarkov._regret.problem import Problem
 
 
 def gaussian(size, width, seed=0):

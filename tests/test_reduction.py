@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from shtarkov._problem import Basis
+from shtarkov._data.basis import Basis
 
 CHANGES = {
     "none": lambda X: X,

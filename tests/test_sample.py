@@ -15,11 +15,11 @@ from sklearn import datasets
 from sklearn.preprocessing import scale
 
 import shtarkov
-from shtarkov._methods import sample_pilot
-from shtarkov._methods.sample_plan import Draws, Effort
-from shtarkov._methods.sample_separable import count_separable
-from shtarkov._problem import Problem
-from shtarkov._shards import Runner
+from shtarkov._regret.problem import Problem
+from shtarkov._regret.sample import pilot as sample_pilot
+from shtarkov._regret.sample.draws import Draws, Effort
+from shtarkov._regret.sample.separable import count_separable
+from shtarkov._run.shards import Runner
 
 REFERENCE = json.loads((Path(__file__).parent / "data" / "regret.json").read_text())
 KNOWN = REFERENCE["enumerated"] + REFERENCE["long"]

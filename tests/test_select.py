@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import shtarkov
-from shtarkov._screen import naming_cost
+from shtarkov._choice.subset_search import naming_cost
 
 
 def sparse(size, columns, weights, seed=0):
@@ -71,7 +71,7 @@ def test_twelve_features_are_searched_exhaustively():
 def test_the_bound_rules_out_no_leader(monkeypatch):
     X, y = sparse(200, 8, {0: 2, 3: 0.5, 4: -2})
     bounded = shtarkov.select(X, y, rng=0)
-    monkeypatch.setattr("shtarkov._screen._SLACK", math.inf)
+    monkeypatch.setattr("shtarkov._choice.subset_search._SLACK", math.inf)
     assert shtarkov.select(X, y, rng=0) == bounded
 
 

@@ -12,7 +12,8 @@ import scipy.optimize
 from scipy.optimize import linprog
 from sklearn.datasets import load_iris
 
-from shtarkov import ConstrainedLogisticRegression, ToleranceError, _cone, probit, separation
+from shtarkov import ConstrainedLogisticRegression, ToleranceError, probit, separation
+from shtarkov._separation import cone as _cone
 
 
 def by_programmes(X, y, intercept):

@@ -7,8 +7,8 @@
 #include <random>
 #include <vector>
 
+#include "data/reduce.hpp"
 #include "simd/pack.hpp"
-#include "solver/reduce.hpp"
 
 using namespace shtarkov;
 

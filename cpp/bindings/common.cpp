@@ -13,12 +13,34 @@ std::vector<void (*)(py::module_&)>& registered() {
 
 Registration::Registration(void (*bind)(py::module_&)) { registered().push_back(bind); }
 
+const double* sized(const OptionalArray& values, Index size) {
+  if (values && values->size() != size) throw py::value_error("an array does not fit its rows");
+  return values ? values->data() : nullptr;
+}
+
+Rows<double> view(const Array& X, const OptionalArray& counts) {
+  return {X.data(), X.shape(0), int(X.shape(1)), sized(counts, X.shape(0))};
+}
+
 Design view(const DesignArrays& design) {
-  const auto& [rows, metric, ball] = design;
-  if (rows.ndim() != 2 || rows.shape(1) != metric.size()) {
-    throw py::value_error("a design needs one metric entry for each column of its rows");
-  }
-  return {rows.data(), rows.shape(0), {metric.data(), int(metric.size()), ball}};
+  const auto& [X, metric, ball, counts] = design;
+  const Rows<double> rows = view(X, counts);
+  return {rows.entries, rows.size, {sized(metric, rows.columns), rows.columns, ball}, rows.counts};
+}
+
+DatasetView::DatasetView(const py::handle& data) {
+  const auto keep = [&](const py::handle& owner, const char* name) {
+    return arrays_.emplace_back(owner.attr(name).cast<OptionalArray>());
+  };
+  const py::object scaling = data.attr("scaling");
+  static_cast<Rows&>(*this) = view(keep(data, "X").value(), keep(data, "counts"));
+  intercept = data.attr("intercept").cast<bool>();
+  centre = sized(keep(scaling, "centre"), columns);
+  factor = sized(keep(scaling, "factor"), columns);
+  largest_row_norm = scaling.attr("largest_row_norm").cast<double>();
+  labels = sized(keep(data, "labels"), size);
+  offsets = sized(keep(data, "offsets"), size);
+  row_error = data.attr("row_error").cast<double>();
 }
 
 void run_released(int threads, const std::function<void()>& work) {

@@ -6,10 +6,12 @@
 #include <pybind11/stl.h>
 
 #include <functional>
+#include <optional>
 #include <tuple>
 #include <vector>
 
-#include "solver/design.hpp"
+#include "data/dataset.hpp"
+#include "data/design.hpp"
 
 namespace shtarkov::bindings {
 
@@ -19,10 +21,23 @@ using namespace py::literals;
 template <class T>
 using ArrayOf = py::array_t<T, py::array::c_style | py::array::forcecast>;
 using Array = ArrayOf<double>;
+using OptionalArray = std::optional<Array>;
 
-// Python's Design: (rows, metric, ball).
-using DesignArrays = std::tuple<Array, Array, bool>;
+// The entries of an array that must have `size` of them, or null for None.
+const double* sized(const OptionalArray& values, Index size);
+Rows<double> view(const Array& X, const OptionalArray& counts);
+
+// Python's Design: (rows, metric, ball, counts).
+using DesignArrays = std::tuple<Array, Array, bool, OptionalArray>;
 Design view(const DesignArrays& design);
+
+// A view of Python's Dataset, which keeps its arrays alive.
+struct DatasetView : Dataset {
+  explicit DatasetView(const py::handle& data);
+
+ private:
+  std::vector<OptionalArray> arrays_;
+};
 
 // Hands the memory of `values` to NumPy.
 template <class T>

@@ -4,15 +4,15 @@
 
 namespace shtarkov::bindings {
 
-static Lattice lattice_view(const ArrayOf<std::int64_t>& steps, const Array& counts) {
-  return {steps.data(), counts.data(), steps.shape(0), int(steps.shape(1))};
+static Lattice lattice_view(const ArrayOf<std::int64_t>& steps, const double* counts) {
+  return {steps.data(), counts, steps.shape(0), int(steps.shape(1))};
 }
 
 const Registration count_bindings([](py::module_& module) {
   module.def(
       "count_first_table",
       [](const ArrayOf<std::int64_t>& steps, const Array& counts, int threads) {
-        const CountTables tables(lattice_view(steps, counts));
+        const CountTables tables(lattice_view(steps, counts.data()));
         std::vector<double> storage;
         const double* table = nullptr;
         run_released(threads, [&] { table = tables.build(0, nullptr, storage); });
@@ -22,10 +22,11 @@ const Registration count_bindings([](py::module_& module) {
 
   module.def(
       "count",
-      [](const DesignArrays& design, const ArrayOf<std::int64_t>& steps, const Array& counts,
-         const Array& spread, const Array& first_table, Index shard_width, double tolerance,
-         double noise, Index first, Index count, int threads) {
-        const Counting counting{view(design),  lattice_view(steps, counts),
+      [](const DesignArrays& design, const ArrayOf<std::int64_t>& steps, const Array& spread,
+         const Array& first_table, Index shard_width, double tolerance, double noise, Index first,
+         Index count, int threads) {
+        const Design rows = view(design);
+        const Counting counting{rows,          lattice_view(steps, rows.counts),
                                 spread.data(), first_table.data(),
                                 shard_width,   tolerance,
                                 noise};
@@ -34,8 +35,8 @@ const Registration count_bindings([](py::module_& module) {
         run_released(threads, [&] { count_labelings(counting, first, count, threads, out); });
         return sums;
       },
-      "design"_a, "steps"_a, "counts"_a, "spread"_a, "first_table"_a, "shard_width"_a,
-      "tolerance"_a, "noise"_a, "first"_a, "count"_a, "threads"_a);
+      "design"_a, "steps"_a, "spread"_a, "first_table"_a, "shard_width"_a, "tolerance"_a, "noise"_a,
+      "first"_a, "count"_a, "threads"_a);
 });
 
 }  // namespace shtarkov::bindings

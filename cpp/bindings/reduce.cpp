@@ -1,4 +1,4 @@
-#include "solver/reduce.hpp"
+#include "data/reduce.hpp"
 
 #include "bindings/common.hpp"
 

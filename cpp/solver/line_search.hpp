@@ -2,7 +2,7 @@
 // failed, and on along the new one where it did not.
 #pragma once
 
-#include "solver/factor.hpp"
+#include "linalg/factor.hpp"
 
 namespace shtarkov {
 

@@ -3,17 +3,17 @@
 // with no new Hessian, then usually settles it; the error bound decides whether it did.
 #pragma once
 
-#include "solver/brief_model.hpp"
+#include "loss/brief_model.hpp"
 #include "solver/newton.hpp"
 
 namespace shtarkov {
 
 // The rows of a design in both precisions, shared by all threads.
 struct MixedRows {
-  explicit MixedRows(const Design& design, const double* counts = nullptr)
-      : narrowed(design.rows, design.row(design.size)),
-        singles(narrowed.data(), design.size, design.dimension(), counts),
-        doubles(design.rows, design.size, design.dimension(), counts),
+  explicit MixedRows(const Design& design)
+      : narrowed(design.entries, design.row(design.size)),
+        singles{narrowed.data(), design.size, design.columns, design.counts},
+        doubles(design),
         weights(design.weights),
         noise(design.noise()) {}
   MixedRows(const MixedRows&) = delete;
@@ -52,7 +52,7 @@ class MixedSolver {
         options_(options),
         warm_up_(options),
         brief_(!rows.doubles.counts && rows.doubles.size <= most_brief_rows),
-        farthest_square_(float(std::pow(200 / rows.doubles.reach, 2))),
+        farthest_square_(float(std::pow(200 / rows.doubles.largest_norm(), 2))),
         separated_term_(options.separated_below > 0 ? std::exp(-options.separated_below)
                                                     : INFINITY),
         rough_model_(rows.singles),

@@ -2,7 +2,7 @@
 // lane of V. A model supplies the loss:
 //
 //   V evaluate(const V* w, V* gradient, V* hessian);  // packed Hessian, skipped when null
-//   double reach() const;                             // the largest norm of a row
+//   double largest_row_norm() const;                             // the largest norm of a row
 //   double null_loss() const;                         // the loss at w = 0
 //
 // The error bound rests on one property of the logistic loss: a move that changes no linear
@@ -12,8 +12,8 @@
 // drift <= 1/2.
 #pragma once
 
+#include "data/design.hpp"
 #include "simd/math.hpp"
-#include "solver/design.hpp"
 #include "solver/line_search.hpp"
 
 namespace shtarkov {
@@ -137,7 +137,7 @@ class Newton {
       const Examined at = examine(model, options, fresh);
       if (all(at.converged) || evaluations == options.max_evaluations)
         return conclude(at, evaluations);
-      const V extent = S(model.reach()) * norm(w);
+      const V extent = S(model.largest_row_norm()) * norm(w);
       const MaskOf<V> accepted = search_.advance(
           {at.value, at.gap, at.stride, extent, at.converged}, step_.data(), w.data());
       const MaskOf<V> on_course =
@@ -163,7 +163,7 @@ class Newton {
   // Evaluates at w, leaves the next step in step_, and says how far from the minimum w is.
   template <class Model>
   SHTARKOV_INLINE Examined examine(Model& model, const NewtonOptions& options, bool fresh) {
-    const S reach = S(model.reach());
+    const S reach = S(model.largest_row_norm());
     if (ball_) project(w.data());
     const V value = evaluate(model, fresh, reach, options);
     const V tolerance = S(options.tolerance) + S(options.relative_tolerance) * value;

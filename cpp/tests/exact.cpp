@@ -1,9 +1,9 @@
 #include <cmath>
 #include <vector>
 
+#include "data/reduce.hpp"
 #include "methods/exact/count.hpp"
 #include "methods/exact/enumerate.hpp"
-#include "solver/reduce.hpp"
 #include "tests/support/check.hpp"
 
 using namespace shtarkov;
@@ -52,8 +52,8 @@ void counting_gives_the_coin() {
   std::vector<double> storage;
   const double* table = CountTables(lattice).build(0, nullptr, storage);
   TermSum sum;
-  count_labelings({{&row, 1, {&free, 1, false}}, lattice, &spread, table, 5, 1e-10, 4e-15}, 0, 1, 1,
-                  &sum);
+  count_labelings({{&row, 1, {&free, 1, false}, &count}, lattice, &spread, table, 5, 1e-10, 4e-15},
+                  0, 1, 1, &sum);
   CHECK_NEAR(sum.sum, coin_8, sum.error + 1e-13);
 }
 

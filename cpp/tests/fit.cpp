@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "solver/factor.hpp"
-#include "solver/row_model.hpp"
+#include "linalg/factor.hpp"
+#include "loss/row_model.hpp"
 #include "tests/support/check.hpp"
 
 using namespace shtarkov;
@@ -16,12 +16,12 @@ struct Data {
   Vector X, y;
   Standardization scaling;
 
-  Table table(const double* weights = nullptr) {
-    Table table{X.data(), Index(y.size()), int(X.size() / y.size()), true, weights};
+  Dataset table(const double* weights = nullptr) {
+    Dataset table{{X.data(), Index(y.size()), int(X.size() / y.size()), weights}, true};
     scaling = standardize(table, 1);
     table.centre = scaling.centre.data();
     table.factor = scaling.factor.data();
-    table.reach = scaling.reach;
+    table.largest_row_norm = scaling.largest_row_norm;
     table.labels = y.data();
     return table;
   }
@@ -41,7 +41,7 @@ void sums_match_a_plain_loop(int size, int columns, bool weighted) {
   Vector w(d), weights(size), z(d, 1), gradient(d), hessian(packed(d));
   for (int j = 0; j < d; ++j) w[j] = std::cos(j);
   for (int t = 0; t < size; ++t) weights[t] = weighted ? 1 + t % 3 : 1;
-  const Table table = data.table(weighted ? weights.data() : nullptr);
+  const Dataset table = data.table(weighted ? weights.data() : nullptr);
   double loss = 0;
   for (int t = 0; t < size; ++t) {
     double predictor = w[0];
@@ -64,7 +64,7 @@ void sums_match_a_plain_loop(int size, int columns, bool weighted) {
 
 void large_fit_is_stationary_and_the_same_on_any_threads() {
   Data data = noisy(24'000, 30);
-  const Table table = data.table();
+  const Dataset table = data.table();
   const Vector free(31);
   const Solution one = fit(table, {free.data(), 31, false}, Objective::loss, nullptr, 1e-14, 1);
   const Solution three = fit(table, {free.data(), 31, false}, Objective::loss, nullptr, 1e-14, 3);

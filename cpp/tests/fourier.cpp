@@ -23,7 +23,7 @@ void the_kernel_matches_the_window() {
 }
 
 void the_series_matches_the_log_of_the_product() {
-  Rows<3> rows{};
+  PackedRows<3> rows{};
   for (int t = 0; t < width; ++t) {
     for (int j = 0; j < 3; ++j) rows.a[j][t] = 0.2 * std::sin(1 + t + 2.3 * j);
     rows.p[t] = 0.5 / (t + 1);

@@ -1,6 +1,6 @@
 #include "solver/newton.hpp"
 
-#include "solver/lane_model.hpp"
+#include "loss/lane_model.hpp"
 #include "tests/support/check.hpp"
 
 using namespace shtarkov;
@@ -13,7 +13,7 @@ const double identity[] = {1, 0, 0, 1};
 template <class V, int D>
 std::pair<NewtonResult<V>, Newton<V, D>> fit_groups(double ones, double metric, bool ball) {
   const double counts[] = {10, 10}, metrics[] = {metric, metric};
-  LaneModel<V, D> model(Rows(identity, 2, 2, counts));
+  LaneModel<V, D> model(Rows<double>{identity, 2, 2, counts});
   model.labels = {broadcast<V>(3), broadcast<V>(ones)};
   Newton<V, D> newton({metrics, 2, ball});
   newton.w[0] = broadcast<V>(40);
@@ -56,7 +56,7 @@ void derivatives_match_finite_differences() {
   std::vector<double> X(size * d), w(d), gradient(d), hessian(packed(d)), up(d), down(d);
   for (int k = 0; k < size * d; ++k) X[k] = std::sin(k * k);
   for (int j = 0; j < d; ++j) w[j] = std::cos(j);
-  LaneModel<double> model(Rows(X.data(), size, d));
+  LaneModel<double> model(Rows<double>{X.data(), size, d});
   for (int t = 0; t < size; ++t) model.labels[t] = t % 3 == 0;
   model.evaluate(w.data(), gradient.data(), hessian.data());
   for (int i = 0; i < d; ++i) {

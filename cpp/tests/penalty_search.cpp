@@ -27,7 +27,7 @@ void a_coin_has_its_known_integral() {
   std::vector<double> entries;
   for (int t = 0; t < size; ++t) entries.insert(entries.end(), {0.1, t % 2 ? 0.1 : -0.1});
   const std::vector<double> draws = make_draws(1);
-  JeffreysIntegral jeffreys(Rows(entries.data(), size, 2), true, draws.data(), draw_count);
+  JeffreysIntegral jeffreys(Rows<double>{entries.data(), size, 2}, true, draws.data(), draw_count);
   const double metric[] = {0, 1e9};
   const JeffreysEstimate estimate = jeffreys.estimate(metric);
   CHECK_NEAR(estimate.log_integral, std::log(std::numbers::pi * size / 2) / 2, 0.01);

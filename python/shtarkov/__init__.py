@@ -4,57 +4,54 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from shtarkov import plot, polarizer, probit, reference, theory
-    from shtarkov._constrained import ConstrainedLogisticRegression
-    from shtarkov._diagnose import diagnose
-    from shtarkov._errors import LimitError, ToleranceError
-    from shtarkov._mdl import MDLLogisticRegression
-    from shtarkov._native import instruction_set
-    from shtarkov._predictor import NMLPredictor
-    from shtarkov._regret import code_length, regret
-    from shtarkov._results import CodeLength, Estimate
-    from shtarkov._select import select
-    from shtarkov._separation import separation
+    from shtarkov import plot as plot
+    from shtarkov import polarizer as polarizer
+    from shtarkov import probit as probit
+    from shtarkov import reference as reference
+    from shtarkov import theory as theory
+    from shtarkov._base.errors import LimitError as LimitError
+    from shtarkov._base.errors import ToleranceError as ToleranceError
+    from shtarkov._base.native import instruction_set as instruction_set
+    from shtarkov._base.results import CodeLength as CodeLength
+    from shtarkov._base.results import Estimate as Estimate
+    from shtarkov._choice.select import Candidate as Candidate
+    from shtarkov._choice.select import Selection as Selection
+    from shtarkov._choice.select import select as select
+    from shtarkov._estimators.constrained import (
+        ConstrainedLogisticRegression as ConstrainedLogisticRegression,
+    )
+    from shtarkov._estimators.mdl import MDLLogisticRegression as MDLLogisticRegression
+    from shtarkov._inference.diagnose import Diagnosis as Diagnosis
+    from shtarkov._inference.diagnose import diagnose as diagnose
+    from shtarkov._predict.predictor import NMLPredictor as NMLPredictor
+    from shtarkov._regret.regret import code_length as code_length
+    from shtarkov._regret.regret import regret as regret
+    from shtarkov._separation.separation import Separation as Separation
+    from shtarkov._separation.separation import separation as separation
 
-__version__ = "0.1.0"
-
-__all__ = [
-    "CodeLength",
-    "ConstrainedLogisticRegression",
-    "Estimate",
-    "LimitError",
-    "MDLLogisticRegression",
-    "NMLPredictor",
-    "ToleranceError",
-    "code_length",
-    "diagnose",
-    "instruction_set",
-    "plot",
-    "polarizer",
-    "probit",
-    "reference",
-    "regret",
-    "select",
-    "separation",
-    "theory",
-]
+__version__ = "0.2.0"
 
 # Names load on first use, so that importing the package does not import SciPy or scikit-learn.
 _HOMES = {
-    "CodeLength": "_results",
-    "ConstrainedLogisticRegression": "_constrained",
-    "Estimate": "_results",
-    "LimitError": "_errors",
-    "MDLLogisticRegression": "_mdl",
-    "NMLPredictor": "_predictor",
-    "ToleranceError": "_errors",
-    "code_length": "_regret",
-    "diagnose": "_diagnose",
-    "instruction_set": "_native",
-    "regret": "_regret",
-    "select": "_select",
-    "separation": "_separation",
+    "Candidate": "_choice.select",
+    "CodeLength": "_base.results",
+    "ConstrainedLogisticRegression": "_estimators.constrained",
+    "Diagnosis": "_inference.diagnose",
+    "Estimate": "_base.results",
+    "LimitError": "_base.errors",
+    "MDLLogisticRegression": "_estimators.mdl",
+    "NMLPredictor": "_predict.predictor",
+    "Selection": "_choice.select",
+    "Separation": "_separation.separation",
+    "ToleranceError": "_base.errors",
+    "code_length": "_regret.regret",
+    "diagnose": "_inference.diagnose",
+    "instruction_set": "_base.native",
+    "regret": "_regret.regret",
+    "select": "_choice.select",
+    "separation": "_separation.separation",
 }
+__all__ = [*_HOMES, "plot", "polarizer", "probit", "reference", "theory"]
 
 if not TYPE_CHECKING:
 

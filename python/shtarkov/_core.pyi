@@ -5,9 +5,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
+from shtarkov._data.dataset import Dataset
 
-_Design: TypeAlias = tuple[Floats, Floats, bool]
+_Design: TypeAlias = tuple[Floats, Floats, bool, Floats | None]
 
 def available_threads() -> int: ...
 def choose_penalty(
@@ -16,7 +17,6 @@ def choose_penalty(
 def count(
     design: _Design,
     steps: NDArray[np.int64],
-    counts: Floats,
     spread: Floats,
     first_table: Floats,
     shard_width: int,
@@ -44,7 +44,7 @@ def enumerate_terms(
 ) -> tuple[Floats, Floats]: ...
 def equalize(design: _Design, atoms: Floats, threads: int) -> None: ...
 def fit(
-    table: tuple[Floats, bool, Floats | None, Floats, Floats, float, Floats, Floats | None, float],
+    data: Dataset,
     metric: Floats,
     ball: bool,
     log: bool,
@@ -135,7 +135,7 @@ def score_subsets(
     threads: int,
 ) -> Floats: ...
 def standardize(
-    X: Floats, intercept: bool, weights: Floats | None, threads: int
+    X: Floats, intercept: bool, counts: Floats | None, threads: int
 ) -> tuple[Floats, Floats, float]: ...
 def start_posteriors(design: _Design, variances: Floats) -> Floats: ...
 def sum_draws(

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from shtarkov import _regret
-from shtarkov._errors import LimitError, ToleranceError
-from shtarkov._input import Floats, Seed, as_count, as_labels, as_nonnegative, as_vector
-from shtarkov._predictor import NMLPredictor
-from shtarkov._problem import Problem
-from shtarkov._results import Estimate, printable
+from shtarkov._base.arguments import as_count, as_nonnegative
+from shtarkov._base.errors import LimitError, ToleranceError
+from shtarkov._base.results import Estimate, printable
+from shtarkov._base.types import Floats, Seed
+from shtarkov._data.checks import as_labels, as_vector
+from shtarkov._data.dataset import Dataset
+from shtarkov._predict.predictor import NMLPredictor
+from shtarkov._regret import regret as _regret
+from shtarkov._regret.problem import Problem
 
 try:
     from matplotlib.axes import Axes
@@ -21,8 +24,8 @@ except ImportError as error:
     raise ImportError("plots need matplotlib: pip install 'shtarkov[plot]'") from error
 
 if TYPE_CHECKING:
-    from shtarkov._diagnose import Diagnosis
-    from shtarkov._select import Selection
+    from shtarkov._choice.select import Selection
+    from shtarkov._inference.diagnose import Diagnosis
 
 __all__ = ["code_length", "diagnosis", "ranking", "regret", "running_regret"]
 
@@ -66,7 +69,9 @@ def regret(
     """
     problem = Problem.checked(X, 0, None, intercept)
     options = {"intercept": intercept, **_with_tol(as_regret)}
-    penalties, results = _sweep(problem, epsilon, lambda e: _regret.regret(problem.X, e, **options))
+    penalties, results = _sweep(
+        problem, epsilon, lambda e: _regret.regret(problem.data.X, e, **options)
+    )
     ax = _penalty_axes(ax, epsilon, "regret (nats)")
     _draw_estimates(ax, penalties, results, "regret")
     lower, upper = np.transpose([_bounds(problem, penalty) for penalty in penalties])
@@ -103,10 +108,10 @@ def code_length(
     'code length (nats)'
     """
     problem = Problem.checked(X, 0, None, intercept)
-    labels = as_labels(y, problem.size).values
+    labels = as_labels(y, problem.data.size).values
     options = {"intercept": intercept, **_with_tol(as_regret)}
     penalties, results = _sweep(
-        problem, epsilon, lambda e: _regret.code_length(problem.X, labels, e, **options)
+        problem, epsilon, lambda e: _regret.code_length(problem.data.X, labels, e, **options)
     )
     fits, totals = np.transpose([(result.fit, result.value) for result in results])
     ax = _penalty_axes(ax, epsilon, "code length (nats)")
@@ -186,24 +191,27 @@ def running_regret(
     'round'
     """
     problem = Problem.checked(X, as_nonnegative(epsilon, "epsilon"), None, intercept)
-    labels = as_labels(y, problem.size).values
-    predictor = NMLPredictor(problem.X, epsilon, intercept, rng)
+    labels = as_labels(y, problem.data.size).values
+    predictor = NMLPredictor(problem.data.X, epsilon, intercept, rng)
     losses = [0.0]
     for label in labels.tolist():
         one = predictor.predict()
         losses.append(losses[-1] - math.log(one if label else 1 - one))
         predictor.update(label)
-    rounds = np.unique(np.linspace(1, problem.size, _CHECKPOINTS).round().astype(int))
+    rounds = np.unique(np.linspace(1, problem.data.size, _CHECKPOINTS).round().astype(int))
     regrets = [
-        losses[t] - Problem(problem.X[:t], epsilon, None, intercept).least_loss(labels[:t])[0]
+        losses[t]
+        - Problem(Dataset(problem.data.X[:t], intercept), epsilon).least_loss(labels[:t])[0]
         for t in rounds
     ]
     ax = ax or _new_axes()
     ax.plot([0, *rounds], [0, *regrets], label="NMLPredictor")
     with contextlib.suppress(LimitError, ToleranceError):
-        minimax = _regret.regret(problem.X, epsilon, intercept=intercept, tol=_TOL / 2, rng=rng)
+        minimax = _regret.regret(
+            problem.data.X, epsilon, intercept=intercept, tol=_TOL / 2, rng=rng
+        )
         ax.axhline(minimax.value, linestyle="--", color=_GREY, label=f"minimax: {minimax}")
-    ax.set(xlabel="round", ylabel="regret so far (nats)", xlim=(0, problem.size))
+    ax.set(xlabel="round", ylabel="regret so far (nats)", xlim=(0, problem.data.size))
     ax.locator_params(axis="x", integer=True)
     ax.legend(loc="lower right")
     return ax
@@ -274,8 +282,10 @@ def _range_of_penalties(problem: Problem, centre: float | None) -> Floats:
     if centre is not None:
         return centre * np.logspace(2, -2, _PENALTIES)
     # A direction with singular value s is pinned at epsilon = s^2, and loose at s^2 / (100 T).
-    scales = np.clip(problem.basis.scales[problem.intercept :], 1e-145, 1e150).tolist() or [1.0]
-    loose = scales[len(scales) // 2] ** 2 / (100 * problem.size)
+    scales = np.clip(
+        problem.data.basis.scales[problem.data.intercept :], 1e-145, 1e150
+    ).tolist() or [1.0]
+    loose = scales[len(scales) // 2] ** 2 / (100 * problem.data.size)
     return np.geomspace(scales[0] ** 2, loose, _PENALTIES)
 
 
@@ -285,12 +295,12 @@ def _bounds(problem: Problem, epsilon: float) -> tuple[float, float]:
     Below: Jensen's inequality over all labelings. Above: the regret of the mixture with a Gaussian
     prior, taken apart for each number of ones if there is an intercept.
     """
-    metric = problem.basis.design(epsilon).metric
+    metric = problem.data.basis.design(epsilon).metric
     lower = np.sum(0.5 / (1 + 4 * metric))
     with np.errstate(divide="ignore"):
-        upper = np.log1p(0.25 / metric[problem.intercept :]).sum() / 2
-    upper += problem.intercept * math.log(problem.size + 1)
-    return float(lower), min(float(upper), problem.size * math.log(2))
+        upper = np.log1p(0.25 / metric[problem.data.intercept :]).sum() / 2
+    upper += problem.data.intercept * math.log(problem.data.size + 1)
+    return float(lower), min(float(upper), problem.data.size * math.log(2))
 
 
 def _penalty_axes(ax: Axes | None, epsilon: object, ylabel: str) -> Axes:

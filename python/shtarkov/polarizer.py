@@ -9,10 +9,12 @@ from typing import Literal
 
 import numpy as np
 
-from shtarkov._errors import LONGEST_UNASKED, LimitError, ToleranceError, duration
-from shtarkov._input import Floats, Seed, as_positive, as_threads, as_vector
-from shtarkov._results import Estimate
-from shtarkov._shards import Job, Runner
+from shtarkov._base.arguments import as_positive, as_threads
+from shtarkov._base.errors import LONGEST_UNASKED, LimitError, ToleranceError, duration
+from shtarkov._base.results import Estimate
+from shtarkov._base.types import Floats, Seed
+from shtarkov._data.checks import as_vector
+from shtarkov._run.shards import Job, Runner
 
 __all__ = ["asymptotic_regret", "regret"]
 

@@ -27,10 +27,10 @@ V log_normalizer(V tilt, const std::vector<double>& spreads) {
 JeffreysIntegral::JeffreysIntegral(const Rows<double>& rows, bool intercept, const double* draws,
                                    int count)
     : model_(rows),
-      factor_(rows.dimension),
+      factor_(rows.columns),
       draws_(draws),
       count_(count),
-      d_(rows.dimension),
+      d_(rows.columns),
       first_penalized_(intercept),
       size_(double(rows.size)),
       spreads_(d_),

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "solver/lane_model.hpp"
+#include "loss/lane_model.hpp"
 
 namespace shtarkov {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "solver/lane_model.hpp"
+#include "loss/lane_model.hpp"
 #include "solver/newton.hpp"
 
 namespace shtarkov {
@@ -26,7 +26,7 @@ SHTARKOV_INLINE void add_multiple(std::vector<V>& a, V factor, const std::vector
 class QueryModel {
  public:
   QueryModel(const Rows<double>& rows, const double* labels)
-      : query(rows.dimension), training_(rows) {
+      : query(rows.columns), training_(rows) {
     for (Index t = 0; t < rows.size; ++t) training_.labels[t] = broadcast<V>(labels[t]);
   }
 
@@ -35,7 +35,7 @@ class QueryModel {
   double query_reach = 0;
   V query_curvature{};  // at the last evaluation
 
-  double reach() const { return std::max(training_.reach(), query_reach); }
+  double largest_row_norm() const { return std::max(training_.largest_row_norm(), query_reach); }
   double null_loss() const { return training_.null_loss() + std::numbers::ln2; }
 
   V evaluate(const V* w, V* gradient, V* hessian) {
@@ -72,7 +72,7 @@ class Refitter {
  public:
   Refitter(const TrainedFit& fit, const Rows<double>& rows)
       : fit_(fit),
-        d_(rows.dimension),
+        d_(rows.columns),
         model_(rows, fit.labels),
         w_(d_),
         reached_(d_),
@@ -202,7 +202,7 @@ class Refitter {
 std::vector<double> refit_with_queries(const TrainedFit& fit, const double* queries, Index count,
                                        int threads) {
   const int d = fit.design.dimension();
-  const Rows<double> rows(fit.design.rows, fit.design.size, d);
+  const Rows<double> rows{fit.design.entries, fit.design.size, d};
   std::vector<double> objectives(2 * count);
   parallel_ranges(count, queries_per_task, threads, [&](Index begin, Index end) {
     Refitter refitter(fit, rows);

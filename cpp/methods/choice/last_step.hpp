@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "solver/design.hpp"
+#include "data/design.hpp"
 
 namespace shtarkov {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "data/reduce.hpp"
 #include "methods/choice/jeffreys.hpp"
 #include "methods/fit/fit.hpp"
-#include "solver/reduce.hpp"
 
 namespace shtarkov {
 namespace {
@@ -29,17 +29,10 @@ class Path {
              std::log((basis.rank - intercept_) / (16 * negligible_nats));
     }
     const std::vector<double> zeros(basis.rank), ones(basis.rank, 1);
-    const Table table{.X = basis.rows,
-                      .size = basis.size,
-                      .columns = basis.rank,
-                      .intercept = false,
-                      .centre = zeros.data(),
-                      .factor = ones.data(),
-                      .reach = rows.reach,
-                      .labels = labels};
+    const Dataset data{rows, false, zeros.data(), ones.data(), rows.largest_norm(), labels};
     std::vector<double> w = zeros;
     for (int node = 0;; ++node) {
-      Solution solution = fit(table, {metric(node), basis.rank, false}, Objective::loss, w.data(),
+      Solution solution = fit(data, {metric(node), basis.rank, false}, Objective::loss, w.data(),
                               fit_nats / double(basis.size), 0);
       if (!solution.converged && node > 0) break;
       w = std::move(solution.w);
@@ -127,7 +120,7 @@ std::vector<double> walk(Path& path, int start, JeffreysIntegral& jeffreys, int 
 }  // namespace
 
 PenaltyChoice choose_penalty(const BasisView& basis, const double* labels, Draws draws) {
-  const Rows<double> rows(basis.rows, basis.size, basis.rank);
+  const Rows<double> rows{basis.rows, basis.size, basis.rank};
   Path path(basis, rows, labels);
   const std::vector<double> projected = project(basis, draws);
   JeffreysIntegral jeffreys(rows, path.intercept(), projected.data(), draws.count);

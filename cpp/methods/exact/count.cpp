@@ -22,7 +22,7 @@ TermSum solve_points(const Counting& counting, const MixedRows& rows, bool logar
   // With a coordinate for each row, s gives the labels exactly. Otherwise their rounding tilts the
   // loss even along a direction in which no row bends it.
   const bool exact_labels = lattice.groups == m;
-  const double reach = rows.doubles.reach;
+  const double reach = rows.doubles.largest_norm();
   MixedSolver<D> solver(rows,
                         {.tolerance = counting.tolerance,
                          .separated_below = separated_below(rows.weights),
@@ -124,7 +124,7 @@ class Descent {
 void count_labelings(const Counting& counting, Index first, Index count, int threads,
                      TermSum* sums) {
   const CountTables tables(counting.lattice);
-  const MixedRows rows(counting.design, counting.lattice.counts);
+  const MixedRows rows(counting.design);
   const Index extent = tables.extent(0);
   parallel_for(count, threads, [&](Index k) {
     const Index begin = (first + k) * counting.shard_width, end = begin + counting.shard_width;

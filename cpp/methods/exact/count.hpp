@@ -1,9 +1,9 @@
 // The Shtarkov sum with one solve for each value of s = X'y, weighted by its number of labelings.
 #pragma once
 
+#include "data/design.hpp"
 #include "methods/exact/count_table.hpp"
 #include "methods/exact/term_sum.hpp"
-#include "solver/design.hpp"
 
 namespace shtarkov {
 

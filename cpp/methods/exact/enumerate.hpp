@@ -1,8 +1,8 @@
 // The Shtarkov sum by solving for every labeling.
 #pragma once
 
+#include "data/design.hpp"
 #include "methods/exact/term_sum.hpp"
-#include "solver/design.hpp"
 
 namespace shtarkov {
 

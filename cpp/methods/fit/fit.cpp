@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "loss/row_model.hpp"
 #include "solver/newton.hpp"
-#include "solver/row_model.hpp"
 
 namespace shtarkov {
 namespace {
@@ -27,13 +27,13 @@ double distance(Vector x, const Vector& y) {
 // What Newton's method sees of the rows. It remembers its last evaluation.
 class Criterion {
  public:
-  Criterion(const Table& table, Objective objective, int threads)
-      : rows_(table, threads), d_(table.dimension()), log_(objective == Objective::log_loss) {}
+  Criterion(const Dataset& data, Objective objective, int threads)
+      : rows_(data, threads), d_(data.dimension()), log_(objective == Objective::log_loss) {}
 
   RowModel::Sums last;
   Vector at, hessian, hessian_at;
 
-  double reach() const { return rows_.reach(); }
+  double largest_row_norm() const { return rows_.largest_row_norm(); }
   double null_loss() const { return log_ ? headroom : rows_.null_loss(); }
   double loss() const { return last.loss * std::exp(-shift_); }
 
@@ -98,17 +98,17 @@ class Criterion {
 // (Stiemke). The residuals r_t leave the gradient g as that sum, and a_t = r_t - h_t margin_t(s)
 // removes it, where s = -H^-1 g and h_t are the curvatures in H. As h_t <= r_t exp(drift), it is
 // enough that exp(drift) reach |s| < 1, for every g and H within the rounding of the data and sums.
-bool proves_overlap(const Table& table, const Criterion& criterion) {
-  const int d = table.dimension();
-  double rounding = 128 + d + double(table.size) / 256;
-  for (int j = 0; j < table.columns; ++j) rounding += std::abs(table.centre[j] * table.factor[j]);
-  rounding = rounding * epsilon + table.noise / table.reach;
+bool proves_overlap(const Dataset& data, const Criterion& criterion) {
+  const int d = data.dimension();
+  double rounding = 128 + d + double(data.size) / 256;
+  for (int j = 0; j < data.columns; ++j) rounding += std::abs(data.centre[j] * data.factor[j]);
+  rounding = rounding * epsilon + data.row_error / data.largest_row_norm;
 
-  const double drift = table.reach * distance(criterion.at, criterion.hessian_at);
-  const double gain = std::exp(drift) * table.reach;
+  const double drift = data.largest_row_norm * distance(criterion.at, criterion.hessian_at);
+  const double gain = std::exp(drift) * data.largest_row_norm;
   // The loss bounds the sums of residuals and of curvatures. Factoring H less this proves that
   // rounding moves s by under half of the room, and at most doubles the rest.
-  const double floor = 4 * rounding * criterion.last.loss * gain * table.reach;
+  const double floor = 4 * rounding * criterion.last.loss * gain * data.largest_row_norm;
   Factor<double> factor(d);
   std::ranges::copy(criterion.hessian, factor.entries.begin());
   for (int j = 0; j < d; ++j) factor.entries[packed(j, j)] -= floor;
@@ -118,9 +118,9 @@ bool proves_overlap(const Table& table, const Criterion& criterion) {
   return factor.uncertainty < 1 && gain * length(step) < 0.25;
 }
 
-double least_weight(const Table& table) {
-  double least = table.weight(0);
-  for (Index t = 1; table.weights && t < table.size; ++t) least = std::min(least, table.weight(t));
+double least_weight(const Dataset& data) {
+  double least = data.count(0);
+  for (Index t = 1; data.counts && t < data.size; ++t) least = std::min(least, data.count(t));
   return least;
 }
 
@@ -128,9 +128,9 @@ double least_weight(const Table& table) {
 // curvature stays near a third of the mean loss, and a BFGS update corrects it along the step.
 class SecantCriterion {
  public:
-  SecantCriterion(const Table& table, int threads) : rows_(table, threads), d_(table.dimension()) {}
+  SecantCriterion(const Dataset& data, int threads) : rows_(data, threads), d_(data.dimension()) {}
 
-  double reach() const { return rows_.reach(); }
+  double largest_row_norm() const { return rows_.largest_row_norm(); }
   double null_loss() const { return rows_.null_loss(); }
 
   double evaluate(const double* w, double* gradient, double* hessian) {
@@ -170,46 +170,46 @@ class SecantCriterion {
 };
 
 // A rough fit: to a sample of the rows where they are plenty, or with guessed Hessians.
-Vector starting_point(const Table& table, const WeightClass& weights, int threads) {
+Vector starting_point(const Dataset& data, const WeightClass& weights, int threads) {
   constexpr Index step = 13;  // a prime, which few tables have as a period
-  const int d = table.dimension();
-  if (table.size >= step * (50 * d + 200)) {
+  const int d = data.dimension();
+  if (data.size >= step * (50 * d + 200)) {
     Vector metric(weights.metric, weights.metric + d);
     // The ridge keeps a weight finite where only the sample is separated.
     for (double& entry : metric) entry = weights.ball ? entry : entry / step + 0.01;
-    const Solution rough = fit(table.every(step), {metric.data(), d, weights.ball}, Objective::loss,
+    const Solution rough = fit(data.every(step), {metric.data(), d, weights.ball}, Objective::loss,
                                nullptr, 10 * rough_tolerance, threads);
     return rough.converged ? rough.w : Vector(d);
   }
-  if (d < costly_hessian || table.size < 10 * d) return Vector(d);
-  SecantCriterion criterion(table, threads);
+  if (d < costly_hessian || data.size < 10 * d) return Vector(d);
+  SecantCriterion criterion(data, threads);
   Newton<double> newton(weights);
   newton.solve(criterion, {.relative_tolerance = rough_tolerance,
-                           .separated_below = separated_loss * least_weight(table),
+                           .separated_below = separated_loss * least_weight(data),
                            .max_evaluations = 12});
   return std::isfinite(length(newton.w)) ? Vector(newton.w) : Vector(d);
 }
 
 }  // namespace
 
-Solution fit(const Table& table, const WeightClass& weights, Objective objective,
+Solution fit(const Dataset& data, const WeightClass& weights, Objective objective,
              const double* start, double tolerance, int threads) {
-  const int d = table.dimension();
+  const int d = data.dimension();
   Newton<double> newton(weights);
-  const Vector first = start ? Vector(start, start + d) : starting_point(table, weights, threads);
+  const Vector first = start ? Vector(start, start + d) : starting_point(data, weights, threads);
   std::ranges::copy(first, newton.w.begin());
 
   const bool log = objective == Objective::log_loss;
   const bool penalized = !weights.ball && !weights.unbounded();
   NewtonOptions options;
   // Margins carry a rounding error in proportion to w, and in the tail so does log L.
-  options.tolerance = log ? tolerance * (1 + table.reach * length(first)) : 0;
-  options.separated_below = log || penalized ? 0 : separated_loss * least_weight(table);
+  options.tolerance = log ? tolerance * (1 + data.largest_row_norm * length(first)) : 0;
+  options.separated_below = log || penalized ? 0 : separated_loss * least_weight(data);
   // The last steps are short, and can share one Hessian.
   const bool share_hessian = !log && d >= costly_hessian && tolerance < rough_tolerance;
   options.relative_tolerance = log ? 0 : share_hessian ? rough_tolerance : tolerance;
 
-  Criterion criterion(table, objective, threads);
+  Criterion criterion(data, objective, threads);
   auto result = newton.solve(criterion, options);
   if (share_hessian && result.converged && result.objective > 0) {
     options.relative_tolerance = tolerance;
@@ -220,7 +220,7 @@ Solution fit(const Table& table, const WeightClass& weights, Objective objective
   const bool binding = weights.ball && newton.multiplier > 0;
   Vector w = separated ? criterion.at : Vector(newton.w);
   // Newton's last step is not evaluated. Where it is long, the return to the ball can spoil it.
-  if (binding && table.reach * distance(w, criterion.at) > 1e3 * std::sqrt(tolerance)) {
+  if (binding && data.largest_row_norm * distance(w, criterion.at) > 1e3 * std::sqrt(tolerance)) {
     Vector before = criterion.at, gradient(d);
     const double value = criterion.evaluate(w.data(), gradient.data(), nullptr);
     const double allowed = options.tolerance + tolerance * value;
@@ -232,7 +232,7 @@ Solution fit(const Table& table, const WeightClass& weights, Objective objective
           .converged = result.converged && !separated && !(log && result.objective == 0),
           .separated = separated,
           .binding = binding,
-          .overlaps = !log && !penalized && !binding && proves_overlap(table, criterion),
+          .overlaps = !log && !penalized && !binding && proves_overlap(data, criterion),
           .uncertainty = newton.factor.uncertainty,
           .objective = result.objective};
 }

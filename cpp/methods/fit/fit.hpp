@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "solver/design.hpp"
-#include "solver/table.hpp"
+#include "data/dataset.hpp"
+#include "data/design.hpp"
 
 namespace shtarkov {
 
@@ -30,7 +30,7 @@ struct Solution {
 
 // `start` may be null. The fit has converged when its objective is within `tolerance` of the
 // minimum, relative to the loss.
-Solution fit(const Table& table, const WeightClass& weights, Objective objective,
+Solution fit(const Dataset& data, const WeightClass& weights, Objective objective,
              const double* start, double tolerance, int threads);
 
 }  // namespace shtarkov

@@ -1,12 +1,12 @@
 #include "methods/fit/least_loss.hpp"
 
-#include "solver/lane_model.hpp"
+#include "loss/lane_model.hpp"
 #include "solver/newton.hpp"
 
 namespace shtarkov {
 
 std::pair<double, double> least_loss(const Design& design, const double* labels) {
-  LaneModel<double> model(Rows(design.rows, design.size, design.dimension()));
+  LaneModel<double> model(design);
   model.labels.assign(labels, labels + design.size);
   const auto result = Newton<double>(design.weights)
                           .solve(model, {.tolerance = 2e-11,

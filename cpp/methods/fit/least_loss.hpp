@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "solver/design.hpp"
+#include "data/design.hpp"
 
 namespace shtarkov {
 

@@ -17,7 +17,7 @@ class FlipSum {
     // P(F > f) < Z(1/2) / Z(1) e^(-f/2), and at most Z(s) e^(s f) sets have F < f.
     V log_whole{}, log_half{}, mean_cost{};
     Vector<D, V> mean{};
-    for (const Rows<D>& rows : frame.rows) {
+    for (const PackedRows<D>& rows : frame.rows) {
       const V cost = abs(rows.margin), flips = rows.count * rows.p;
       log_whole -= rows.count * log1p(-rows.p);
       log_half += rows.count * log1p(exp(cost * -0.5));
@@ -35,7 +35,7 @@ class FlipSum {
     if (limit_ < 0) return 0;
 
     std::array<V, 3> log_sets{};
-    for (const Rows<D>& rows : frame.rows) {
+    for (const PackedRows<D>& rows : frame.rows) {
       const auto affordable = (abs(rows.margin) <= limit_) & (rows.count > 0);
       if (!any(affordable)) continue;
       const V quarter = exp(abs(rows.margin) * -0.25);
@@ -104,7 +104,7 @@ class FlipSum {
   // Every set of flips within the limit is one of costly_ joined with one of cheap_.
   void list_sets(const Frame<D>& frame) {
     flips_.clear();
-    for (const Rows<D>& rows : frame.rows) {
+    for (const PackedRows<D>& rows : frame.rows) {
       const V cost = abs(rows.margin);
       const auto affordable = (cost <= limit_) & (rows.count > 0);
       if (!any(affordable)) continue;

@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "solver/design.hpp"
+#include "data/design.hpp"
 
 namespace shtarkov::fourier {
 

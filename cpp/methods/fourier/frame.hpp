@@ -4,9 +4,9 @@
 
 #include <numbers>
 
+#include "linalg/factor.hpp"
 #include "methods/fourier/fourier.hpp"
 #include "simd/math.hpp"
-#include "solver/factor.hpp"
 
 namespace shtarkov::fourier {
 
@@ -174,7 +174,7 @@ class Windows {
 
 // A pack of rows. Each has the likelier label but with probability p <= 1/2, when it "flips".
 template <int D>
-struct Rows {
+struct PackedRows {
   Vector<D, V> a;  // what a flip adds to the whitened gradient
   V p, count;
   V margin;  // x.w, so that a flip costs |margin| nats
@@ -186,7 +186,7 @@ struct Rows {
 // covers one period with no window: that picks out v_0 = 0 exactly.
 template <int D>
 struct Frame {
-  std::vector<Rows<D>> rows;
+  std::vector<PackedRows<D>> rows;
   Vector<D> pull;
   Vector<D> variance;        // of each coordinate of v
   Symmetric<D> kurtosis;     // about sum_t q_t |a_t|^2 a_t a_t'

@@ -148,7 +148,7 @@ class Grid {
     lowest_order_.resize(frame.rows.size());
     pack_order_.resize(frame.rows.size());
     for (std::size_t k = 0; k < frame.rows.size(); ++k) {
-      const Rows<D>& rows = frame.rows[k];
+      const PackedRows<D>& rows = frame.rows[k];
       const V square = squared_norm(frame.reach(rows.a));
       const auto matters = (rows.p * (1 + square) > least) & (rows.count > 0);
       const V budget = rows.p * by_weight + evenly, one = select(matters, broadcast<V>(1), V{});
@@ -204,12 +204,12 @@ class Grid {
     }
     factors_.size = 0;
     for (const auto& group : groups_) factors_.size += group.size();
-    factors_.packs.assign((factors_.size + width - 1) / width, Rows<max_dimension>{});
+    factors_.packs.assign((factors_.size + width - 1) / width, PackedRows<max_dimension>{});
     double work = double(factors_.size);
     std::size_t slot = 0;
     for (const auto& group : groups_) {
       for (const std::size_t t : group) {
-        const Rows<D>& from = frame.rows[t / width];
+        const PackedRows<D>& from = frame.rows[t / width];
         auto& to = factors_.packs[slot / width];
         const std::size_t i = slot++ % width, lane = t % width;
         for (int j = 0; j < D; ++j) to.a[j][i] = from.a[j][lane];

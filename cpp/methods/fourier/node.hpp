@@ -137,7 +137,7 @@ class Integrand {
     V activity{};
     for (std::size_t k = 0; k < frame_.rows.size(); ++k) {
       const auto& [x, count] = design_.blocks[k];
-      Rows<D>& rows = frame_.rows[k];
+      PackedRows<D>& rows = frame_.rows[k];
       const V margin = dot<D>(x, w), p = flip_probability(margin), weight = count * p * (1 - p);
       rows.margin = margin;
       rows.p = p;
@@ -159,7 +159,7 @@ class Integrand {
     V variety{};
     const double lattice = frame_.lattice, evenly = 2 / design_.size;
     for (std::size_t k = 0; k < frame_.rows.size(); ++k) {
-      Rows<D>& rows = frame_.rows[k];
+      PackedRows<D>& rows = frame_.rows[k];
       Vector<D, V> a = whiten_(design_.blocks[k].x);
       if (sliced()) a[0] = V{};
       const V weight = rows.count * rows.p * (1 - rows.p);
@@ -181,7 +181,7 @@ class Integrand {
     const double edge = (1 + sliced()) * windows_.edge_square() / 20;
     const double across = edge * settings_.stretch * frame_.lattice * frame_.lattice;
     Symmetric<D, V> damping{};
-    for (const Rows<D>& rows : frame_.rows) {
+    for (const PackedRows<D>& rows : frame_.rows) {
       Vector<D, V> widened = frame_.sharpen(rows.a);
       if (sliced()) widened[0] = V{};
       const V kept = max(1 - std::min(across, 0.4) - edge * squared_norm(widened), V{});

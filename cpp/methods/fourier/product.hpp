@@ -22,7 +22,7 @@ struct Line {
 
 // The rows that enter as factors. Unused axes and lanes hold zeros.
 struct Factors {
-  std::vector<Rows<max_dimension>> packs;
+  std::vector<PackedRows<max_dimension>> packs;
   std::size_t size;
 };
 
@@ -196,7 +196,7 @@ class Product {
     return result;
   }
 
-  const Rows<max_dimension>* block_;
+  const PackedRows<max_dimension>* block_;
   int rows_;  // in the block, rounded up to an even number
   double weights_[block], counts_[block], line_re_[block], line_im_[block];
   std::vector<double> table_;

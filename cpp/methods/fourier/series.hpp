@@ -43,7 +43,7 @@ class Series {
   }
 
   // `count` is zero for the rows to leave out. The others need terms up to `order` only.
-  SHTARKOV_INLINE void add(const Rows<D>& rows, V count, int order) {
+  SHTARKOV_INLINE void add(const PackedRows<D>& rows, V count, int order) {
     block_order_ = std::max(waiting_ ? block_order_ : 0, std::min(order, order_));
     for (int j = 0; j < D; ++j) a_[j][waiting_] = select(count > 0, rows.a[j], V{});
     p_[waiting_] = rows.p;

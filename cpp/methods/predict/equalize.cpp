@@ -1,7 +1,7 @@
 #include "methods/predict/equalize.hpp"
 
+#include "loss/lane_model.hpp"
 #include "methods/predict/grid.hpp"
-#include "solver/lane_model.hpp"
 
 namespace shtarkov {
 namespace {
@@ -31,7 +31,7 @@ class Equalizer {
       : design_(design),
         atoms_(atoms),
         threads_(threads),
-        rows_(design.rows, design.size, design.dimension()),
+        rows_{design.entries, design.size, design.dimension()},
         probes_(atoms.size),
         offsets_(atoms.size),
         log_ratios_(atoms.size) {

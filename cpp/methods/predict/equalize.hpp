@@ -5,8 +5,8 @@
 // are all near 1. The total weight is then the Shtarkov sum.
 #pragma once
 
+#include "data/design.hpp"
 #include "methods/predict/mixture.hpp"
-#include "solver/design.hpp"
 
 namespace shtarkov {
 

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "solver/design.hpp"
+#include "data/design.hpp"
 
 namespace shtarkov {
 

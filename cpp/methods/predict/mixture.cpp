@@ -1,6 +1,6 @@
 #include "methods/predict/mixture.hpp"
 
-#include "solver/lane_model.hpp"
+#include "loss/lane_model.hpp"
 
 namespace shtarkov {
 namespace {

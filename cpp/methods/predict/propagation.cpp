@@ -1,7 +1,7 @@
 #include "methods/predict/propagation.hpp"
 
+#include "linalg/factor.hpp"
 #include "methods/predict/logistic_normal.hpp"
-#include "solver/factor.hpp"
 
 namespace shtarkov {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "solver/design.hpp"
+#include "data/design.hpp"
 
 namespace shtarkov {
 

@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "solver/design.hpp"
-#include "solver/lane_model.hpp"
+#include "data/design.hpp"
+#include "loss/lane_model.hpp"
 
 namespace shtarkov {
 

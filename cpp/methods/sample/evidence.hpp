@@ -18,7 +18,7 @@ class Evidence {
   Evidence(const Rows<S>& rows, const Prior& prior, int points)
       : rows_(&rows),
         prior_(prior),
-        d_(rows.dimension),
+        d_(rows.columns),
         points_(Index(points) * d_),
         terms_(points) {}
 

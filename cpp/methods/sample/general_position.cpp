@@ -10,7 +10,7 @@ using V = Pack<double>;
 
 // Fills one lane of `basis` with d - 1 different rows, and last a random vector.
 void pick_set(const Rows<double>& rows, Random<double> random, int lane, std::vector<V>& basis) {
-  const int d = rows.dimension;
+  const int d = rows.columns;
   std::vector<Index> picked;
   while (std::ssize(picked) < d - 1) {
     const Index t = Index(random.bits() % std::uint64_t(rows.size));
@@ -47,7 +47,7 @@ V orthonormalize(std::vector<V>& basis, int d) {
 void count_degenerate(const PositionTest& test, Index first, Index count, int threads,
                       double* counts) {
   const int d = test.dimension;
-  const Rows<double> rows(test.rows, test.size, d);
+  const Rows<double> rows{test.rows, test.size, d};
   const V one = broadcast<V>(1);
   parallel_for(count, threads, [&](Index shard) {
     std::vector<V> basis(Index(d) * d);

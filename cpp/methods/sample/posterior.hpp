@@ -43,7 +43,7 @@ class Posterior {
   Posterior(const Rows<S>& rows, const Prior& prior, int sweeps)
       : rows_(rows),
         prior_(prior),
-        d_(rows.dimension),
+        d_(rows.columns),
         sweeps_(sweeps),
         mean_(d_),
         root_(Index(d_ + 3) * d_),

@@ -30,7 +30,7 @@ class PriorSampler {
   PriorSampler(const Rows<S>& rows, const Prior& prior)
       : rows_(rows),
         prior_(prior),
-        d_(rows.dimension),
+        d_(rows.columns),
         inverse_width_(S(1 / prior.width)),
         picked_(Index(prior.power) * d_),
         gains_(picked_.size()),

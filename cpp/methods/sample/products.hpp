@@ -1,7 +1,7 @@
 // Inner products of shared rows with vectors that differ from lane to lane.
 #pragma once
 
-#include "solver/lane_model.hpp"
+#include "loss/lane_model.hpp"
 
 namespace shtarkov {
 
@@ -13,7 +13,7 @@ struct Products {
 
   SHTARKOV_INLINE Products(const Rows<ScalarOf<V>>& rows, Index first, const V* vectors,
                            int length) {
-    const int d = rows.dimension;
+    const int d = rows.columns;
     const ScalarOf<V>* row[Count];
     for (int b = 0; b < Count; ++b) row[b] = rows.entries + std::min(first + b, rows.size - 1) * d;
     for (int j = 0; j < length; ++j) {
@@ -34,7 +34,7 @@ template <class V, class Use>
 SHTARKOV_INLINE void for_each_product(const Rows<ScalarOf<V>>& rows, Index first, Index count,
                                       const V* vector, Use use) {
   for (Index t = first, end = first + count; t < end; t += 8) {
-    const Products<V, 1, 8> products(rows, t, vector, rows.dimension);
+    const Products<V, 1, 8> products(rows, t, vector, rows.columns);
     for (int b = 0; b < std::min<Index>(8, end - t); ++b) use(t + b, products.z[0][b]);
   }
 }

@@ -24,13 +24,13 @@ class Sampler {
         rows_(rows),
         model_(rows),
         prior_(rows, sampling.prior),
-        mode_({sampling.prior.precision, rows.dimension, false}),
+        mode_({sampling.prior.precision, rows.columns, false}),
         maximum_(sampling.design.weights),
         posterior_(rows, sampling.prior, sampling.effort.sweeps),
         evidence_(rows, sampling.prior, sampling.effort.points),
         proposed_(evidence_),
-        w_(rows.dimension),
-        columns_(record::by_precision + rows.dimension) {}
+        w_(rows.columns),
+        columns_(record::by_precision + rows.columns) {}
 
   // Returns the records of the draws from number `first` on.
   const std::vector<V>& draw(Index first) {
@@ -85,7 +85,7 @@ class Sampler {
       for (int t = 0; t < count; ++t) residual[t] = model_.labels[first + t] - S(0.5);
       model_.add_rows(first, count, residual, nullptr, mode_.w.data(), nullptr);
     });
-    for (int j = 0; j < rows_.dimension; ++j) mode_.w[j] /= S(0.16 + sampling_.prior.precision[j]);
+    for (int j = 0; j < rows_.columns; ++j) mode_.w[j] /= S(0.16 + sampling_.prior.precision[j]);
   }
 
   // A lane that fails from the mode tries again from zero. If that fails, its error says so.
@@ -142,10 +142,10 @@ using Receiver = std::function<void(Index, Index, const std::vector<double>&)>;
 template <class S>
 void run_shards(const Sampling& sampling, const S* entries, Index first, Index count, int threads,
                 const Receiver& receive) {
-  const Rows<S> rows(entries, sampling.design.size, sampling.design.dimension());
+  const Rows<S> rows{entries, sampling.design.size, sampling.design.dimension()};
   parallel_for(count, threads, [&](Index shard) {
     Sampler<Pack<S>> sampler(sampling, rows);
-    std::vector<double> one(record::by_precision + rows.dimension);
+    std::vector<double> one(record::by_precision + rows.columns);
     for (Index draw = 0; draw < sampling.shard_draws; draw += lanes<Pack<S>>) {
       const auto& columns = sampler.draw((first + shard) * sampling.shard_draws + draw);
       for (int lane = 0; lane < lanes<Pack<S>>; ++lane) {
@@ -159,8 +159,8 @@ void run_shards(const Sampling& sampling, const S* entries, Index first, Index c
 void run(const Sampling& sampling, Index first, Index count, int threads, const Receiver& receive) {
   const Design& design = sampling.design;
   if (!sampling.effort.single)
-    return run_shards(sampling, design.rows, first, count, threads, receive);
-  const std::vector<float> singles(design.rows, design.row(design.size));
+    return run_shards(sampling, design.entries, first, count, threads, receive);
+  const std::vector<float> singles(design.entries, design.row(design.size));
   run_shards(sampling, singles.data(), first, count, threads, receive);
 }
 

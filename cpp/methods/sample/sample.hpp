@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "solver/design.hpp"
+#include "data/design.hpp"
 
 namespace shtarkov {
 

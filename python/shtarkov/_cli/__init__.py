@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Sequence
 
 import shtarkov
+from shtarkov._base.results import printable
 from shtarkov._cli.arguments import parser
 from shtarkov._cli.commands import run
-from shtarkov._results import printable
 
 _KEYWORD = re.compile(r"\b(method|tol|checkpoint|executor)=(?:'(\w+)')?")
 

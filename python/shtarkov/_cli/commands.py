@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import shtarkov
+from shtarkov._base.results import with_error
 from shtarkov._cli.dataset import Dataset, find_all, load, load_new_rows
 from shtarkov._cli.output import (
     PICTURE_SUFFIXES,
@@ -19,8 +20,7 @@ from shtarkov._cli.output import (
     write_csv,
     write_picture,
 )
-from shtarkov._input import INTERCEPT
-from shtarkov._results import with_error
+from shtarkov._data.checks import INTERCEPT
 
 _CONNECT_SECONDS = 10
 
@@ -172,11 +172,11 @@ def _fit_by_code_length(options: Namespace, data: Dataset, unit: str) -> tuple[A
         data.notes.append("the code length is left out: this table is past the limits of regret")
 
     def draw() -> Any:
-        from shtarkov._penalty import Scaling
+        from shtarkov._data.scaling import Scaling
 
-        scaling = Scaling.of(X, y.astype(float), intercept, options.standardize)
+        scaled = Scaling.of(X, intercept).apply(X) if options.standardize else X
         return shtarkov.plot.code_length(
-            scaling.apply(X), y, model.epsilon_ or None, intercept=intercept, rng=options.seed
+            scaled, y, model.epsilon_ or None, intercept=intercept, rng=options.seed
         )
 
     return model, _Report(fields, aligned(lines), draw)

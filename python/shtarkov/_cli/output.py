@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from shtarkov._atomic import write_whole
+from shtarkov._base.atomic import write_whole
+from shtarkov._base.results import printable
 from shtarkov._cli.table import is_number
-from shtarkov._results import printable
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 # The fields that are lengths of codes, in any result.

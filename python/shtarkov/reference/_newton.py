@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 
 
 def with_intercept(X: ArrayLike, intercept: bool) -> tuple[Floats, Floats]:

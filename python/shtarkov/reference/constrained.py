@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 from shtarkov.reference._newton import fit_in_ball, with_intercept
 
 

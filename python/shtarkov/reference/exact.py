@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 from shtarkov.reference._newton import fit, fit_in_ball, with_intercept
 
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 from shtarkov.reference.exact import log_maxima
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 
 _BATCH = 64
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy import special
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 
 
 def log_expected_sum(

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 
 # A float for a number and an array for an array.
 Numbers: TypeAlias = float | Any

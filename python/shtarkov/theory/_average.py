@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from shtarkov._errors import LONGEST_UNASKED, LimitError, ToleranceError, duration
-from shtarkov._input import Floats, Seed, as_count, as_generator, as_nonnegative, as_positive
-from shtarkov._problem import Problem
-from shtarkov._regret import predicted_seconds, solve
-from shtarkov._results import Estimate, with_error
-from shtarkov._shards import Runner
+from shtarkov._base.arguments import as_count, as_generator, as_nonnegative, as_positive
+from shtarkov._base.errors import LONGEST_UNASKED, LimitError, ToleranceError, duration
+from shtarkov._base.results import Estimate, with_error
+from shtarkov._base.types import Floats, Seed
+from shtarkov._regret.problem import Problem
+from shtarkov._regret.regret import predicted_seconds, solve
+from shtarkov._run.shards import Runner
 from shtarkov.theory._law import Law, LawName
 from shtarkov.theory._mean_sum import log_expected_sum
 

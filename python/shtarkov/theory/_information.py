@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shtarkov._input import Floats, as_numbers, as_vector
-from shtarkov._native import core, threads_for
+from shtarkov._base.arguments import as_numbers
+from shtarkov._base.native import core, threads_for
+from shtarkov._base.types import Floats
+from shtarkov._data.checks import as_vector
 from shtarkov.theory._arrays import Numbers, unwrapped
 from shtarkov.theory._law import Law, LawName
 

@@ -3,8 +3,8 @@
 import math
 from typing import Literal, NamedTuple, Self, TypeAlias
 
-from shtarkov._errors import LimitError
-from shtarkov._input import as_count
+from shtarkov._base.arguments import as_count
+from shtarkov._base.errors import LimitError
 
 LawName: TypeAlias = Literal["ball", "sphere", "gaussian"]
 

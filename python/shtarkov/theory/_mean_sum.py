@@ -2,10 +2,10 @@
 
 import math
 
-from shtarkov._errors import LimitError, ToleranceError
-from shtarkov._input import as_count, as_positive, as_threads
-from shtarkov._native import core, threads_for
-from shtarkov._results import Estimate
+from shtarkov._base.arguments import as_count, as_positive, as_threads
+from shtarkov._base.errors import LimitError, ToleranceError
+from shtarkov._base.native import core, threads_for
+from shtarkov._base.results import Estimate
 from shtarkov.theory._law import Law, LawName
 
 _LONGEST = 10**12

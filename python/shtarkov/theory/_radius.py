@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from shtarkov._errors import ToleranceError
-from shtarkov._input import as_count, as_features, as_positive
-from shtarkov._regret import regret
-from shtarkov._results import Estimate
+from shtarkov._base.arguments import as_count, as_positive
+from shtarkov._base.errors import ToleranceError
+from shtarkov._base.results import Estimate
+from shtarkov._data.checks import as_features
+from shtarkov._regret.regret import regret
 from shtarkov.theory._law import Law, LawName
 from shtarkov.theory._mean_sum import log_expected_sum
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from shtarkov._input import Floats
+from shtarkov._base.types import Floats
 
 _EDGE, _BLUR = 120.0, 15.0
 

@@ -1,0 +1,129 @@
+// Two shortcuts through the logistic loss of a few dozen rows, for starts that are already near the
+// solution. Both take the odds e^z as they come, which is cheaper than LaneModel's care for
+// cancellation and overflow, and both leave the gradient in single precision. Neither returns the
+// loss, so they serve only for single steps of the solver.
+#pragma once
+
+#include "loss/lane_model.hpp"
+
+namespace shtarkov {
+
+inline constexpr int most_brief_rows = 64;
+
+// The gradient and the Hessian.
+template <class Singles, int D>
+class SteppingModel {
+ public:
+  SteppingModel(const Rows<float>& rows, const Singles* labels)
+      : rows_(rows), d_(rows.columns), labels_(labels), largest_row_norm_(rows.largest_norm()) {
+    for (Index t = 0; tabulated && t < std::min<Index>(rows.size, most_brief_rows); ++t) {
+      const float* x = rows.entries + t * D;
+      for (int i = 0; i < D; ++i) {
+        for (int j = 0; j <= i; ++j) products_.push_back(x[i] * x[j]);
+      }
+    }
+  }
+
+  // The absolute error of each row's curvature.
+  static constexpr float curvature_error = 3e-7f;
+
+  double largest_row_norm() const { return largest_row_norm_; }
+  double null_loss() const { return double(rows_.size) * std::numbers::ln2; }
+
+  SHTARKOV_INLINE Singles evaluate(const Singles* w, Singles* gradient, Singles* hessian) {
+    const int d = d_, size = int(rows_.size);
+    predict_rows<D>(rows_.entries, size, d, w, slope_);
+    transform_rows(slope_, size, slope_, []<class V>(V z) __attribute__((always_inline)) {
+      return exp_in_range<V, true>(
+          exp_saturates ? z : min(max(z, broadcast<V>(-40)), broadcast<V>(40)));
+    });
+    for (int t = 0; t < size; ++t) {
+      const Singles zero_chance = 1 / (1 + slope_[t]);
+      curvature_[t] = zero_chance - zero_chance * zero_chance;
+      slope_[t] = (1 - labels_[t]) - zero_chance;
+    }
+    add_gradient<D, true>(rows_.entries, size, d, slope_, gradient);
+    if constexpr (tabulated) {
+      add_gradient<packed(D), true>(products_.data(), size, packed(D), curvature_, hessian);
+    } else {
+      add_hessian<D, true>(rows_.entries, size, d, curvature_, hessian);
+    }
+    return broadcast<Singles>(null_loss());
+  }
+
+ private:
+  // Where the whole Hessian fits in the registers, a table of x_t x_t' saves its multiplications.
+  static constexpr bool tabulated =
+      D != dynamic && packed(D) * int(sizeof(Singles)) / pack_bytes + 4 <= vector_registers;
+
+  const Rows<float>& rows_;
+  std::vector<float> products_;
+  Dimension<D> d_;
+  const Singles* labels_;
+  double largest_row_norm_;
+  Singles slope_[most_brief_rows], curvature_[most_brief_rows];
+};
+
+// The loss in double precision, with no Hessian. The gradient only enters the minimum squared, so
+// single precision serves for it.
+template <class Singles, int D>
+class SettlingModel {
+  using Doubles = decltype(widen(Singles{}));
+
+ public:
+  SettlingModel(const Rows<float>& singles, const Rows<double>& doubles, const Singles* labels)
+      : point(doubles.columns),
+        singles_(singles),
+        doubles_(doubles),
+        d_(doubles.columns),
+        labels_(labels),
+        largest_row_norm_(doubles.largest_norm()) {}
+
+  Buffer<Doubles, D> point;  // w at the last evaluation
+  Doubles normalizer;        // prod_t (1 + exp(x_t.w)) there
+
+  double largest_row_norm() const { return largest_row_norm_; }
+  double null_loss() const { return double(doubles_.size) * std::numbers::ln2; }
+
+  // Is the product of the odds finite at this |w|^2? With orthonormal columns, the linear
+  // predictors add up to at most |w| sqrt(T).
+  SHTARKOV_INLINE auto in_range(Doubles square) const {
+    return square * double(doubles_.size) < 650 * 650;
+  }
+
+  // What the roundings of this model can add to the error of a solve, given the trace of H^-1.
+  SHTARKOV_INLINE Singles rounding(Singles inverse_size, Singles decrease) const {
+    const float size = float(doubles_.size);
+    const Singles noise = 3e-14f * size * inverse_size;  // the gradient's, squared
+    return sqrt(2 * decrease * noise) + noise + 3e-12f * size;
+  }
+
+  SHTARKOV_INLINE Singles evaluate(const Singles* w, Singles* gradient, Singles*) {
+    const int d = d_, size = int(doubles_.size);
+    for (int j = 0; j < d; ++j) point[j] = widen(w[j]);
+    predict_rows<D>(doubles_.entries, size, d, point.data(), odds_);
+    transform_rows(odds_, size, odds_, []<class V>(V z) __attribute__((always_inline)) {
+      return exp_in_range<V, true>(z);
+    });
+    Doubles product = broadcast<Doubles>(1);
+    for (int t = 0; t < size; ++t) {
+      const Doubles inverse_chance = 1 + odds_[t];
+      product *= inverse_chance;
+      slope_[t] = (1 - labels_[t]) - 1 / narrow(inverse_chance);
+    }
+    normalizer = product;
+    add_gradient<D, true>(singles_.entries, size, d, slope_, gradient);
+    return broadcast<Singles>(null_loss());
+  }
+
+ private:
+  const Rows<float>& singles_;
+  const Rows<double>& doubles_;
+  Dimension<D> d_;
+  const Singles* labels_;
+  double largest_row_norm_;
+  Singles slope_[most_brief_rows];
+  Doubles odds_[most_brief_rows];
+};
+
+}  // namespace shtarkov

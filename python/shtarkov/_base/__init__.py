@@ -1,0 +1,1 @@
+"""What every other folder uses: errors, results, argument checks and the native module."""

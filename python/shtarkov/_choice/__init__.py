@@ -1,0 +1,1 @@
+"""Penalties and features, chosen by code length."""

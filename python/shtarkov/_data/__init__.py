@@ -1,0 +1,1 @@
+"""The data model: input checks, scaling and rank."""

@@ -1,0 +1,61 @@
+"""An orthonormal basis for the columns of X, and the design that the core's methods work on."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from shtarkov._base.native import core, threads_for
+from shtarkov._base.types import Floats
+
+# A coordinate held this tightly adds under 1e-16 nats, and is dropped.
+_PINNED_PENALTY = 1e17
+_PINNED_BALL = 1e34
+# A coordinate held this loosely is free at every size of weight that doubles can resolve.
+_FREE = 1e-36
+
+
+class Design(NamedTuple):
+    """Rows with orthonormal columns, and a class of weights ``a`` for them.
+
+    The weights pay the penalty ``sum(metric * a**2) / 2`` or, with ``ball``, must satisfy
+    ``sum(metric * a**2) <= 1``. The metric rises along the columns, and is zero for a free weight.
+    """
+
+    rows: Floats
+    metric: Floats
+    ball: bool
+    counts: Floats | None = None  # how many rows each stands for; None for one each
+
+
+class Basis(NamedTuple):
+    """The singular value decomposition of X, without its null space.
+
+    ``(X - centre) @ directions`` is ``rows``, and ``|directions @ a|`` is ``|a / scales|``. With
+    an intercept, column 0 of ``rows`` is ``1 / sqrt(T)`` instead, and its scale is infinite.
+    """
+
+    rows: Floats
+    scales: Floats
+    directions: Floats
+    centre: Floats
+    amplification: Floats
+
+    @staticmethod
+    def of(X: Floats, intercept: bool, threads: int | None = None) -> "Basis":
+        size, columns = X.shape
+        seconds = 3e-10 * min(size, columns) * columns * (size + 30 * min(size, columns))
+        return Basis(*core.reduce(X, intercept, threads_for(seconds, threads)))
+
+    def design(self, epsilon: float | None, radius: float | None = None) -> Design:
+        """The design for one class of weights. Its columns are the leading ones of ``rows``."""
+        if radius is None:
+            assert epsilon is not None
+            root, pinned = math.sqrt(2) * math.sqrt(epsilon), _PINNED_PENALTY
+        else:
+            root, pinned = (1 / radius if radius else math.inf), _PINNED_BALL
+        ratios = [root / scale if scale < math.inf else 0.0 for scale in self.scales.tolist()]
+        squares = [ratio * ratio for ratio in ratios]
+        metric = [square if square > _FREE else 0.0 for square in squares if square < pinned]
+        rows = np.ascontiguousarray(self.rows[:, : len(metric)])
+        return Design(rows, np.array(metric), radius is not None and any(metric))

@@ -1,0 +1,45 @@
+"""Centres and scales for the columns of X."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shtarkov._base.native import core, threads_for
+from shtarkov._base.types import Floats
+
+_EPSILON = 2.0**-52
+
+
+class Scaling(NamedTuple):
+    """The standardized columns are ``(X - centre) * factor``.
+
+    They have a mean square of one, about their mean if there is an intercept. ``factor`` is zero
+    for a column that adds nothing to the intercept, or is zero.
+    """
+
+    centre: Floats
+    factor: Floats
+    largest_row_norm: float  # of the standardized rows, with the intercept's 1
+
+    @staticmethod
+    def of(X: Floats, intercept: bool, counts: Floats | None = None) -> "Scaling":
+        return Scaling(*core.standardize(X, intercept, counts, threads_for(X.size * 2e-10)))
+
+    def apply(self, X: Floats) -> Floats:
+        scaled = X - self.centre
+        scaled *= self.factor
+        return scaled
+
+
+def median_and_spread(X: Floats, intercept: bool, scaling: Scaling) -> tuple[Floats, Floats]:
+    """For each column a median entry, or zero with no intercept, and a median distance from it."""
+    sample = X[:: 1 + len(X) // 512]
+    centre = np.sort(sample, axis=0)[len(sample) // 2] * intercept
+    distances = np.sort(np.abs(sample - centre), axis=0)
+    ties = np.count_nonzero(distances <= 16 * _EPSILON * np.abs(centre), axis=0)
+    middle = np.minimum((ties + len(sample)) // 2, len(sample) - 1)
+    spread = distances[middle, np.arange(len(centre))]
+    # A column that the sample finds constant falls back on its range.
+    for j in np.flatnonzero(ties == len(sample)):
+        spread[j] = np.abs(X[:, j] - centre[j]).max()
+    return centre, np.where(scaling.factor > 0, spread, np.inf)

@@ -1,0 +1,76 @@
+"""Logistic regression with the coefficients confined to a ball."""
+
+import math
+from typing import Literal, Self
+
+from shtarkov._base.arguments import as_positive, as_switch, is_auto
+from shtarkov._data.dataset import Dataset
+from shtarkov._estimators.base import LinearClassifier
+from shtarkov._fit.fit import fit, fit_or_bound
+
+
+class ConstrainedLogisticRegression(LinearClassifier):
+    """Maximum likelihood subject to ``|coef_| <= radius``, which exists even on separated data.
+
+    Inside the ball nothing is shrunk. On its boundary the fit is a ridge fit, and as the radius
+    grows on separable data its direction tends to that of the largest margin.
+
+    Parameters
+    ----------
+    radius : float or "auto"
+        The bound on the Euclidean norm of the coefficients. ``"auto"`` gives the plain
+        maximum-likelihood fit wherever that exists. Otherwise it bounds the norm of the
+        coefficients of the standardized columns by the number of rows, so that predictions do not
+        depend on the columns' units.
+    fit_intercept : bool
+        Whether to add an intercept, which is not constrained.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, n_features)
+        Of collinear columns, the shortest coefficients that give the fit.
+    intercept_ : ndarray of shape (1,)
+    norm_ : float
+        The Euclidean norm of ``coef_``.
+    direction_ : ndarray of shape (n_features,)
+        ``coef_`` divided by its norm, or zero if that is zero.
+    on_boundary_ : bool
+        Whether the constraint binds. If so, ``norm_`` reflects the radius and not the data.
+    classes_ : ndarray of shape (2,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Present if X had column names.
+
+    Examples
+    --------
+    >>> import shtarkov
+    >>> X, y = [[-2.0], [-1.0], [1.0], [2.0]], [0, 0, 1, 1]
+    >>> model = shtarkov.ConstrainedLogisticRegression(radius=3).fit(X, y)
+    >>> model.coef_.round(6), model.on_boundary_
+    (array([[3.]]), True)
+    """
+
+    def __init__(
+        self, radius: float | Literal["auto"] = "auto", fit_intercept: bool = True
+    ) -> None:
+        self.radius = radius
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
+        """Fit the model. An integer ``sample_weight`` counts as that many copies of its row."""
+        radius = None if is_auto(self.radius, "radius") else as_positive(self.radius, "radius")
+        values, labels, weights = self._start_fit(X, y, sample_weight)
+        intercept = as_switch(self.fit_intercept, "fit_intercept")
+        count = float(len(values))
+        if weights is not None:
+            count = max(count, float(weights.sum()))
+            weights = weights / weights.max()
+        if radius is None:
+            result = fit_or_bound(Dataset(values, intercept, labels, weights), count)
+        else:
+            result = fit(values, labels, radius=radius, intercept=intercept, weights=weights)
+        self._store(result.coef, result.intercept)
+        self.norm_ = math.hypot(*result.coef.tolist())
+        self.direction_ = result.coef / (self.norm_ or 1)
+        self.on_boundary_ = result.on_boundary
+        return self

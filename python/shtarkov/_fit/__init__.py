@@ -1,0 +1,1 @@
+"""One logistic fit of raw features."""

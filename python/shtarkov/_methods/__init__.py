@@ -1,1 +1,0 @@
-"""The methods behind `shtarkov.regret`, one in each module."""

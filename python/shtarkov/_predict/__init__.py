@@ -1,0 +1,1 @@
+"""`NMLPredictor` and its forecasters."""

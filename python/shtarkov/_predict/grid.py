@@ -1,0 +1,154 @@
+"""A mixture of logistic models on a grid, for up to four weights."""
+
+import numpy as np
+
+from shtarkov._base.native import core, threads_for
+from shtarkov._base.types import Floats
+from shtarkov._data.basis import Design
+from shtarkov._predict.mixing import hedged, least_probability, within_reach
+
+MAX_RANK = 4
+
+# Rows of the core's table of atoms.
+_LOG_WEIGHT, _FACTOR, _COORDINATES = 0, 1, slice(3, None)
+
+# Steps in standard deviations, for one to four weights.
+_FIXED_SPACING = (0.8, 1.2, 1.5, 1.7)
+_MOVING_SPACING = (0.6, 0.9, 1.4, 1.7)
+_MOVING_ATOMS = 400_000
+_MOVING_WORK = 2_000_000_000  # atoms times rows
+# A moving grid is laid anew once its rim gives this share of either label's probability.
+_RIM_SHARE = 2e-3
+
+# The moving grid's prior comes from a series, whose first correction tells how far to trust it.
+# Where that is small everywhere, the error is under 0.005 nats. Where it is small on average, the
+# error is near 0.01, and a fixed grid is worth little time; otherwise it is worth seconds.
+_SMALL_EVERYWHERE, _SMALL_ON_AVERAGE = 0.06, 0.03
+_FEW_ATOMS, _MANY_ATOMS = 30_000, 200_000
+_FIXED_WORK = 500_000_000  # atoms times rows
+
+
+def grid_forecaster(design: Design, intercept: bool) -> "FixedGrid":
+    """A grid that follows the labels, unless one for all labelings is better and affordable."""
+    size, rank = design.rows.shape
+    moving = MovingGrid(within_reach(design, intercept, 5.0 * size))
+    largest, mean = moving.corrections()
+    if rank > 1 and largest < _SMALL_EVERYWHERE:
+        return moving
+    budget = min(_FEW_ATOMS if mean < _SMALL_ON_AVERAGE else _MANY_ATOMS, _FIXED_WORK // size)
+    return _fixed_grid(within_reach(design, intercept, 1000.0 * size**2), budget) or moving
+
+
+def _fixed_grid(design: Design, budget: int) -> "FixedGrid | None":
+    size, rank = design.rows.shape
+    # At a maximizer, twice the penalty is sum |z| expit(-|z|) at most, and that is under 0.28 T.
+    depth = ((0.28 * size) ** 0.5 + 5.5) ** 2 / 2
+
+    def lay(coarseness: int) -> Floats:
+        spacing, allowed = (
+            coarseness * _FIXED_SPACING[rank - 1],
+            2 * budget // (1 + coarseness**rank),
+        )
+        return _lay(design, np.empty(0), size, np.zeros(rank), depth, spacing, allowed)
+
+    # A coarse trial finds out cheaply that a grid would be far too large.
+    if not (lay(3).size and (atoms := lay(1)).size):
+        return None
+    core.equalize(design, atoms, threads_for(1e-5 * atoms.shape[1]))
+    dropped = atoms[_LOG_WEIGHT] == core.log_weight_of_padding
+    kept = np.count_nonzero(~dropped)
+    order = np.argsort(dropped, kind="stable")[: kept + -kept % core.mixture_padding]
+    return FixedGrid(design, atoms.take(order, axis=1))
+
+
+def _lay(
+    design: Design,
+    labels: Floats,
+    until: int,
+    start: Floats,
+    depth: float,
+    spacing: float,
+    budget: int,
+) -> Floats:
+    size, rank = design.rows.shape
+    threads = min(threads_for(2e-9 * size * 20**rank), 1)
+    atoms: Floats = core.lay_grid(design, labels, until, start, depth, spacing, budget, threads)
+    return atoms
+
+
+class FixedGrid:
+    """Atoms that cover every maximizer, weighted so that all labelings have the same regret."""
+
+    method = "fixed grid"
+
+    def __init__(self, design: Design, atoms: Floats) -> None:
+        self._design, self._prior = design, atoms
+        self._least = least_probability(len(design.rows))
+        self.reset()
+
+    def reset(self) -> None:
+        self._atoms = self._prior.copy()
+
+    def forecast(self, labels: Floats) -> float:
+        one = core.forecast_atoms(self._atoms, self._design.rows, len(labels))[1]
+        return hedged(one, self._least)
+
+    def observe(self, labels: Floats) -> None:
+        core.observe_atoms(self._atoms, self._design.rows, len(labels) - 1, bool(labels[-1]))
+
+
+class MovingGrid(FixedGrid):
+    """The mixture over a continuous prior, integrated on a grid round the current posterior.
+
+    The grid is laid anew when the posterior has narrowed, or has drifted towards the rim.
+    """
+
+    method = "moving grid"
+
+    def __init__(self, design: Design) -> None:
+        self._design = design
+        # The grid must also hold the posterior after the most surprising label.
+        self._depth = 9 - np.log(least_probability(len(design.rows)))
+        atoms, self._first_until = self._laid(np.empty(0), np.zeros(len(design.metric)))
+        super().__init__(design, atoms)
+
+    def corrections(self) -> tuple[float, float]:
+        """The largest size of the prior's correction, and its mean under the prior."""
+        sizes = np.abs(np.log(self._prior[_FACTOR]))
+        weights = self._prior[_FACTOR] * np.exp(self._prior[_LOG_WEIGHT])
+        return float(sizes.max()), float(np.average(sizes, weights=weights))
+
+    def reset(self) -> None:
+        super().reset()
+        self._until = self._first_until
+
+    def forecast(self, labels: Floats) -> float:
+        t = len(labels)
+        if t < self._until:
+            zero, one, zero_from_rim, one_from_rim = core.forecast_atoms(
+                self._atoms, self._design.rows, t
+            )
+            least = self._least
+            if max(zero_from_rim / (zero + least), one_from_rim / (one + least)) < _RIM_SHARE:
+                return hedged(one, least)
+            self._until = t  # so that an interrupted call does not forecast twice on this grid
+        best = np.argmax(self._atoms[_LOG_WEIGHT] + np.log(self._atoms[_FACTOR]))
+        self._atoms, self._until = self._laid(labels, self._atoms[_COORDINATES, best])
+        return super().forecast(labels)
+
+    def _laid(self, labels: Floats, start: Floats) -> tuple[Floats, int]:
+        """A grid, and the round until which it is fine enough."""
+        size, rank = self._design.rows.shape
+        t, spacing = len(labels), _MOVING_SPACING[rank - 1]
+        # On a long horizon the prior is dear to evaluate, so the first grids serve longer.
+        ahead = max(t, 8, min(size // 100, 32))
+        budget = min(_MOVING_ATOMS, max(_MOVING_ATOMS // 4, _MOVING_WORK // size))
+        while True:
+            until = t + ahead
+            atoms = _lay(self._design, labels, until, start, self._depth, spacing, budget)
+            if atoms.size:
+                return atoms, until
+            if ahead > 8:
+                ahead = max(ahead // 8, 8)
+            else:
+                spacing *= 1.4

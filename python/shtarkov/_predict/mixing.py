@@ -1,0 +1,41 @@
+"""What the two mixtures share: their coordinates, and the least probability they give."""
+
+import math
+
+import numpy as np
+
+from shtarkov._data.basis import Design
+from shtarkov._regret.problem import Problem
+
+# Nats that may be given up for each of two simplifications: leaving out a weight that the penalty
+# holds at zero, and keeping probabilities away from 0 and 1.
+_NEGLIGIBLE = 2e-4
+
+
+def unit_design(problem: Problem) -> Design:
+    """The design with columns of unit mean square, less the weights that cannot matter."""
+    size = problem.data.size
+    rows, metric = problem.design.rows * math.sqrt(size), problem.design.metric * size
+    # A weight gains at most (sum |x|)^2 / (2 metric) on any labeling.
+    matters = np.abs(rows).sum(axis=0) ** 2 > 2 * _NEGLIGIBLE * metric
+    return Design(np.ascontiguousarray(rows[:, matters]), metric[matters], False)
+
+
+def within_reach(design: Design, intercept: bool, reach: float) -> Design:
+    """The design with enough penalty that a typical |x.w| under the prior stays below ``reach``.
+
+    A typical separable labeling is fitted once |x.w| passes T, and the tightest once it passes T^2.
+    """
+    # A few huge rows can hold all of a column's mean square; the others still need fitting.
+    typical = np.quantile(np.abs(design.rows), 0.75, axis=0)
+    floor = (np.where(typical > 1e-12, typical, 1) / min(reach, 1e6)) ** 2
+    floor[:intercept] = 0
+    return design._replace(metric=np.maximum(design.metric, floor))
+
+
+def least_probability(size: int) -> float:
+    return _NEGLIGIBLE / size
+
+
+def hedged(probability: float, least: float) -> float:
+    return min(max(probability, least), 1 - least)

@@ -1,0 +1,1 @@
+"""The minimax regret and the code length."""

@@ -1,0 +1,1 @@
+"""The methods that sum every term: ``enumerate`` and ``count``."""

@@ -1,0 +1,155 @@
+"""Finds integer coordinates for the rows of a design, in which X'y takes few values.
+
+Only the column space matters, so a lattice is found through any rescaling, rotation or centring of
+the columns. A row that lies off the lattice gets a coordinate of its own.
+"""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shtarkov._base.types import Floats
+
+Integers: TypeAlias = NDArray[np.int64]
+
+_MOST_DENOMINATOR = 200_000
+_MOST_STRAYS = 40
+
+
+class Plan(NamedTuple):
+    """Integer steps for the distinct rows, and what counting with them costs.
+
+    Stage i of the count takes the rows whose first nonzero step is in coordinate i.
+    """
+
+    steps: Integers
+    points: float  # values of X'y
+    taps: float  # multiply-adds that build the tables
+    largest_table: float
+
+    @staticmethod
+    def of(steps: Integers, counts: Floats) -> "Plan":
+        stage_of = (steps != 0).argmax(axis=1)
+        extents = np.ones(steps.shape[1])
+        slices, taps, largest, occupied = 1.0, 0.0, 0.0, 1.0
+        for stage in range(steps.shape[1]):
+            members = stage_of == stage
+            before = extents[stage]
+            extents += counts[members] @ np.abs(steps[members])
+            table = math.prod(extents[stage:].tolist())
+            depth = float(np.minimum(counts[members], extents[stage] - counts[members]).sum())
+            taps += slices * (table * (depth / 2 + 5) + 1000)
+            largest = max(largest, table)
+            slices *= float(extents[stage])
+            # The values fill a zonotope, which misses the corners of its box.
+            occupied *= 0.6 if before > 1 else 1
+        labelings = math.prod((counts + 1).tolist())
+        return Plan(steps, min(slices * occupied, labelings) / 2, taps / 2, largest)
+
+    def cost(self) -> float:
+        return 500 * self.points + self.taps + 10 * self.largest_table
+
+
+def plan(rows: Floats, counts: Floats, resolution: float) -> Plan | None:
+    """The cheapest plan found, or None if the rows are too many and have too little structure.
+
+    ``rows`` has full column rank, and is exact to the relative error ``resolution``.
+    """
+    plans = []
+    if len(rows) <= _MOST_STRAYS:
+        plans.append(Plan.of(_with_strays(np.zeros((len(rows), 0), np.int64), counts), counts))
+    steps = _integer_coordinates(rows, resolution) if len(rows) > rows.shape[1] else None
+    if steps is not None:
+        steps = _shortened(_own_lattice(steps), counts, fixed=0)
+        for first in np.argsort(counts @ np.abs(steps))[:6]:
+            plans.append(Plan.of(_with_strays(_staged(steps, counts, first), counts), counts))
+    return min(plans, key=Plan.cost, default=None)
+
+
+def _integer_coordinates(rows: Floats, resolution: float) -> Integers | None:
+    """The rows in a basis of rows, times a common denominator; zero for a row off the lattice."""
+    basis, left = [], rows.copy()
+    for _ in range(rows.shape[1]):
+        basis.append(int(np.einsum("ij,ij->i", left, left).argmax()))
+        pivot = left[basis[-1]]
+        left -= np.outer(left @ pivot, pivot / (pivot @ pivot))
+    coordinates = np.linalg.solve(rows[basis].T, rows.T).T
+
+    denominator, stray = 1, np.zeros(len(rows), dtype=bool)
+    while np.count_nonzero(stray) <= _MOST_STRAYS:
+        scaled = np.where(stray[:, None], 0, coordinates * denominator)
+        off = np.abs(scaled - scaled.round()) > resolution * denominator
+        if not off.any():
+            return scaled.round().astype(np.int64)
+        row, column = divmod(int(off.argmax()), rows.shape[1])
+        nearest = Fraction(scaled[row, column]).limit_denominator(_MOST_DENOMINATOR // denominator)
+        if abs(nearest - scaled[row, column]) <= resolution * denominator:
+            denominator *= nearest.denominator
+        else:
+            stray[row] = True
+    return None
+
+
+def _own_lattice(steps: Integers) -> Integers:
+    """The same rows in a basis of the lattice that they generate, by Euclid's algorithm."""
+    left = steps.astype(object)
+    basis: list[NDArray[np.object_]] = []
+    for column in range(steps.shape[1]):
+        while np.count_nonzero(left[:, column]) > 1:
+            live = np.flatnonzero(left[:, column])
+            least = live[np.abs(left[live, column]).argmin()]
+            pivot = left[least].copy()
+            left -= np.outer(left[:, column] // pivot[column], pivot)
+            left[least] = pivot
+        (last,) = np.flatnonzero(left[:, column])
+        pivot, left[last] = left[last].copy(), 0
+        basis = [row - row[column] // pivot[column] * pivot for row in basis] + [pivot]
+    remainder, result = steps.astype(object), np.zeros_like(steps)
+    for column, pivot in enumerate(basis):
+        multiples = remainder[:, column] // pivot[column]
+        result[:, column] = multiples
+        remainder -= np.outer(multiples, pivot)
+    return result
+
+
+def _shortened(steps: Integers, weights: Floats, fixed: int) -> Integers:
+    """The LLL reduction of the columns, which shrinks the tables. It keeps ``fixed`` of them."""
+    steps, roots, k = steps.copy(), np.sqrt(weights)[:, None], 1
+    while k < steps.shape[1]:
+        triangle = np.linalg.qr(roots * steps[:, : k + 1]).R
+        for j in reversed(range(k)):
+            multiple = round(triangle[j, k] / triangle[j, j])
+            steps[:, k] -= multiple * steps[:, j]
+            triangle[:, k] -= multiple * triangle[:, j]
+        if k > fixed and np.hypot(*triangle[k - 1 :, k]) < 0.95 * abs(triangle[k - 1, k - 1]):
+            steps[:, [k - 1, k]] = steps[:, [k, k - 1]]
+            k = max(k - 1, 1)
+        else:
+            k += 1
+    return steps
+
+
+def _staged(steps: Integers, counts: Floats, first: int) -> Integers:
+    """A basis that starts with column ``first``, and keeps the table of each stage small."""
+    steps = np.roll(steps, -first, axis=1)
+    for stage in range(1, steps.shape[1]):
+        counted = steps[:, :stage].any(axis=1)
+        if stage == 1:
+            steps = _shortened(steps, np.where(counted, 1e4, 1) * counts, fixed=1)
+        added = (counts * ~counted) @ np.abs(steps[:, stage:])
+        chosen = stage + int(added.argmin())
+        steps[:, [stage, chosen]] = steps[:, [chosen, stage]]
+    return steps
+
+
+def _with_strays(steps: Integers, counts: Floats) -> Integers:
+    """Gives each row that has no step a coordinate of its own, ahead of the others."""
+    strays = np.flatnonzero(~steps.any(axis=1))
+    # The first coordinate is shared among threads, and the last is the innermost loop.
+    strays = np.roll(strays[np.argsort(-counts[strays], kind="stable")], -1)
+    own = np.zeros((len(steps), len(strays)), dtype=np.int64)
+    own[strays, np.arange(len(strays))] = 1
+    return np.hstack([own, steps])

@@ -1,0 +1,1 @@
+"""The method ``fourier``: quadrature over the weights."""

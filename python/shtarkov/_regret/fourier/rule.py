@@ -1,0 +1,164 @@
+"""One windowed integral, and the refinement of whichever part of its rule errs most."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from shtarkov._base.types import Floats
+from shtarkov._regret.fourier.forecast import Forecast, sharp_window
+from shtarkov._regret.fourier.shells import Survey
+
+# The growth of the number of rings from one level to the next, by the rank of the shells.
+_GROWTH = {1: 1.0, 2: 1.5, 3: 1.3, 4: 1.2}
+
+
+class Errors(NamedTuple):
+    """The parts of the error, relative to the integral."""
+
+    angular: float
+    radial: float
+    window: float
+    inner: float
+
+
+class _Levels(NamedTuple):
+    """One entry for each shell: its finest rule so far, and what that changed."""
+
+    t: Floats
+    rings: Floats
+    values: Floats
+    changes: Floats
+    each: Floats
+
+
+class Integral:
+    """S, or one slice of it, on the way to a relative error of ``tol``."""
+
+    def __init__(self, forecast: Forecast) -> None:
+        self._shells, self.tol, self._scale, self._window, survey, rings, _ = forecast
+        self._growth = _GROWTH[self._shells.rank]
+        # Refining is cheaper than having started too fine.
+        self._step = 1.2 / (2 - math.log(self.tol)) * _step_ratio(0.25, self._window.sharpness)
+        self._start(survey, 2 + 0.3 * (rings - 3))
+
+    @property
+    def error(self) -> float:
+        return sum(self.errors)
+
+    def refine(self) -> None:
+        angular, radial, window, inner = self.errors
+        # Until the rule in w has settled, the spread of the windows is only its noise.
+        settled = angular + radial < min(max(0.02 * window, 0.24 * self.tol), 0.01)
+        if settled and inner > 0.2 * self.tol:
+            self._restart()
+        elif settled and window > 0.55 * self.tol:
+            self._sharpen()
+        elif radial > angular:
+            self._halve_step()
+        else:
+            self._refine_angles(self.value * min(0.2 * self.tol, angular / 2))
+
+    def _start(self, survey: Survey, rings: Floats) -> None:
+        """Evaluate every shell anew. ``rings`` is given at the positions of the survey."""
+        shells = self._shells
+        self._allowance = shells.allowance(self.tol * self._scale)
+        self._hard_mass = float(survey.sums.hard_mass.sum() * (survey.t[1] - survey.t[0]))
+        t = shells.positions(self._step)
+        # Where few rows are in doubt the integrand is a set of spikes, one for each labeling. Two
+        # coarse rules could both miss a spike, and agree.
+        rate = shells.rate(t)
+        spikes = (1 + np.minimum(rate, shells.size)) ** (shells.rank - 1)
+        spiky = np.interp(t, survey.t, survey.sums.scarcity) * spikes > self.tol * self._scale
+        least = spiky * 1.5 * math.sqrt(1 + self._window.sharpness) * rate
+        rings = np.ceil(np.maximum(np.interp(t, survey.t, rings), least))
+        self._assess(self._two_levels(t, rings, np.interp(t, survey.t, survey.each)))
+
+    def _restart(self) -> None:
+        self._scale = self.value
+        survey = self._shells.survey(self._shells.allowance(self.tol * self._scale), self._window)
+        self._start(survey, np.interp(survey.t, self._levels.t, self._levels.rings) / self._growth)
+
+    def _finer(self, rings: Floats) -> Floats:
+        return np.maximum(np.round(rings * self._growth), rings + 1)
+
+    def _evaluate(self, t: Floats, rings: Floats, each: Floats) -> tuple[Floats, Floats]:
+        sums = self._shells.integrate(t, rings, self._allowance, self._window, each)
+        return sums.values, sums.seconds / self._shells.nodes(rings)
+
+    def _two_levels(self, t: Floats, rings: Floats, each: Floats) -> _Levels:
+        if self._shells.rank == 1:
+            rings = np.ones_like(t)
+            values, each = self._evaluate(t, rings, each)
+            return _Levels(t, rings, values, np.zeros_like(t), each)
+        count, finer = len(t), self._finer(rings)
+        values, each = self._evaluate(*map(np.concatenate, ((t, t), (finer, rings), (each, each))))
+        changes = np.abs(values[:count, 0] - values[count:, 0])
+        return _Levels(t, finer, values[:count], changes, each[:count])
+
+    def _assess(self, levels: _Levels) -> None:
+        self._levels = levels
+        totals = self._step * levels.values.sum(axis=0)
+        self.value = max(float(totals[0]), 1e-3 * self._scale)
+        # Two rules can agree on one shell by chance, but not on its neighbours too.
+        changes = np.concatenate(([0], levels.changes, [0]))
+        self._angular = self._step * np.maximum(
+            np.maximum(changes[2:], changes[:-2]), changes[1:-1]
+        )
+        # The spectrum at pi is the change from doubling the step; nearby, it cannot also vanish.
+        phases = np.outer([0.92, 0.96, 1], np.pi * np.arange(len(levels.t)))
+        radial = self._step * np.abs((np.exp(1j * phases) * levels.values[:, 0]).sum(axis=1)).max()
+        self._spread = np.abs(totals[1:] - totals[0])
+        inner = self._allowance * (self._shells.end - self._shells.start)
+        inner += 0.03 * self.tol * self.value  # for what lies inside and outside all the shells
+        parts = (self._angular.sum(), radial, self._window_bias(), inner)
+        self.errors = Errors(*(float(part) / self.value for part in parts))
+
+    def _window_bias(self) -> float:
+        """The bias oscillates with the order, so any one difference may be small by chance."""
+        _, stretch, sharpness = self._window
+        bias = float((self._spread * (6, 3, 1 if stretch == 1 else 0.5)).max())
+        # Where few rows carry the curvature it oscillates slowly, and all three may be. That calls
+        # for a wider margin, up to what such mass is found to leave at this sharpness. It
+        # is less in more dimensions, where the same kurtosis is spread over more rows.
+        excess = math.sqrt(sharpness) - 0.5
+        likely = 40 * self._hard_mass * math.exp(-1.5 * excess - 0.1 * excess * excess)
+        return min(max(bias, likely / self._shells.rank**3), 8 * bias)
+
+    def _refine_angles(self, tolerated: float) -> None:
+        t, rings, values, changes, each = self._levels
+        # The shells left alone are those with the least error for their cost.
+        order = np.argsort(self._angular / (each * self._shells.nodes(rings)), kind="stable")
+        chosen = order[np.cumsum(self._angular[order]) > tolerated]
+        finer = self._finer(rings[chosen])
+        new_values, each[chosen] = self._evaluate(t[chosen], finer, each[chosen])
+        changes[chosen] = np.abs(new_values[:, 0] - values[chosen, 0])
+        rings[chosen], values[chosen] = finer, new_values
+        self._assess(self._levels)
+
+    def _halve_step(self) -> None:
+        t, rings, each = (
+            (field[1:] + field[:-1]) / 2
+            for field in (self._levels.t, self._levels.rings, self._levels.each)
+        )
+        added = self._two_levels(t, np.ceil(rings / self._growth - 0.4), each)
+        between = np.arange(1, len(t) + 1)
+        self._step /= 2
+        pairs = zip(self._levels, added, strict=True)
+        self._assess(_Levels(*(np.insert(old, between, new, axis=0) for old, new in pairs)))
+
+    def _sharpen(self) -> None:
+        _, stretch, before = self._window
+        # A spread that falls steeply with the order comes from the normal bulk, not from spikes.
+        stretch = max(stretch * (1.5 if self._spread[2] > 5 * self._spread[1] else 1), 3)
+        # The bias falls about as exp(-2.6 sqrt(sharpness)).
+        excess = math.log(self.errors.window / (0.2 * self.tol))
+        after = (math.sqrt(before) + max(excess / 2.6, 0.5)) ** 2
+        self._window = sharp_window(self.tol, after, stretch)
+        self._step *= _step_ratio(before, after)
+        self._restart()
+
+
+def _step_ratio(before: float, after: float) -> float:
+    """A sharper window has finer features in w."""
+    return math.pow((6 + before) / (6 + after), 0.35)

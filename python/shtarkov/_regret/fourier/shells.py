@@ -1,0 +1,187 @@
+"""The ellipsoidal shells that fill the space of weights, and the core's integral over each."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from shtarkov._base.types import Floats
+from shtarkov._data.basis import Design
+from shtarkov._data.dataset import distinct_rows
+from shtarkov._regret.problem import Problem
+from shtarkov._run.shards import Job, Runner
+
+# The layout of Shell and ShellSum in cpp/methods/fourier/fourier.hpp.
+_AXES = 4
+_WINDOWS = 4
+_SHARD_SECONDS = 0.02
+_CALL_SECONDS = 1e-4
+_MAX_SHELLS = 500_000
+# The width in t of the bend that makes the integrand vanish smoothly at the origin.
+_BEND = 0.3
+
+
+class OutOfReach(Exception):
+    """The next step would cost more than is left."""
+
+
+class Window(NamedTuple):
+    """The fields of ``Settings`` in the core."""
+
+    order: int
+    stretch: float
+    sharpness: float
+
+
+class Sums(NamedTuple):
+    """One row for each shell; the fields are those of ``ShellSum`` in the core."""
+
+    values: Floats
+    mass: Floats
+    rough_mass: Floats
+    hard_mass: Floats
+    scarcity: Floats
+    seconds: Floats
+
+
+class Survey(NamedTuple):
+    """A few points on a few shells, without their values. ``each`` is the cost of one point."""
+
+    t: Floats
+    sums: Sums
+    each: Floats
+
+
+@dataclass
+class Work:
+    """The distinct rows of a problem, and the modelled seconds that may still be spent on them."""
+
+    design: Design
+    counts: Floats
+    intercept: bool
+    runner: Runner
+    seconds: float
+
+    @staticmethod
+    def of(problem: Problem, runner: Runner, seconds: float) -> "Work":
+        rows, metric = problem.design.rows, problem.design.metric
+        if problem.data.intercept and problem.rank == 1:
+            # The shells need an axis, and a column of zeros changes nothing.
+            rows, metric = np.c_[rows, np.zeros(len(rows))], np.r_[metric, 1.0]
+        if (
+            problem.data.X.size and np.diff(np.sort(problem.data.X[:, 0])).all()
+        ):  # spares sorting whole rows
+            kept, counts = np.arange(problem.data.size), np.ones(problem.data.size)
+        else:
+            kept, counts = distinct_rows(problem.data.X)
+        if not problem.data.intercept and problem.nonzero_rows < problem.data.size:
+            # A zero row changes nothing, but would pass for a row in doubt.
+            nonzero = problem.data.X[kept].any(axis=1)
+            kept, counts = kept[nonzero], counts[nonzero]
+        # Rows of like length need like numbers of cumulants, so they share packs well.
+        order = np.argsort(np.einsum("tj,tj->t", rows, rows)[kept], kind="stable")
+        design, counts = Design(rows[kept[order]], metric, False), counts[order]
+        return Work(design, counts, problem.data.intercept, runner, seconds)
+
+    @property
+    def size(self) -> int:
+        return int(self.counts.sum())
+
+    def thinned(self, stride: int) -> "Work":
+        """Every ``stride``-th row, under the same penalty."""
+        counts = self.counts[stride // 2 :: stride].copy()
+        ratio = self.size / float(counts.sum())
+        rows = self.design.rows[stride // 2 :: stride] * math.sqrt(ratio)
+        return replace(self, design=Design(rows, self.design.metric * ratio, False), counts=counts)
+
+    def spend(self, seconds: float) -> None:
+        if not seconds <= self.seconds:
+            raise OutOfReach
+        self.seconds -= seconds
+
+
+class Shells:
+    """Shells ``w = radii(t) * omega``, for unit vectors omega and t from `start` to `end`.
+
+    They grow as sinh(t), and stay round on the scale of the rows until the penalty stops an axis,
+    which then levels off: the integrand is dead by the time that a shell is long and thin.
+    ``ones`` picks a slice, if there is an intercept. Mass below ``exp(-depth)`` may be left out.
+    """
+
+    def __init__(self, work: Work, ones: int, depth: float) -> None:
+        self.work, self.ones, self.size = work, ones, work.size
+        # The penalty on a weight of 1 for a column with mean square 1.
+        stiffness = work.design.metric[int(work.intercept) :] * self.size
+        self.rank = len(stiffness)
+        self._rates = 1 / np.sqrt(1 + stiffness)
+        self._levelling = np.sqrt(stiffness / (2 * (depth + self.rank + 4))) / 1.3
+        self.start = -_BEND * math.log((depth + 8) / self.rank)
+        self.end = math.asinh(0.8 / float((self._levelling * self._rates).min()))
+
+    def radii(self, t: Floats) -> tuple[Floats, Floats]:
+        """The semi-axes, for columns with mean square 1, and their derivatives in t."""
+        fall = np.exp(-t / _BEND)
+        bent = _BEND * np.logaddexp(0, t / _BEND - fall)
+        bent_slope = (1 + fall) / (1 + np.exp(fall - t / _BEND))
+        grown = 1.5 * np.sinh(bent)[:, None] * self._rates
+        shrink = 1 / (1 + (grown * self._levelling) ** 2)
+        radii = grown * np.sqrt(shrink)
+        return radii, radii * shrink * (bent_slope / np.tanh(bent))[:, None]
+
+    def rate(self, t: Floats) -> Floats:
+        """About how fast the margins that matter change along a shell, per radian."""
+        radii = self.radii(t)[0]
+        return np.minimum(radii[:, 0], 2 * radii[:, min(1, self.rank - 1)] + 10)
+
+    def nodes(self, rings: Floats) -> Floats:
+        """About how many points the core's rule has on a shell."""
+        half = rings ** (self.rank - 1) * (0.64 + 0.75 / np.sqrt(rings)) ** max(self.rank - 2, 0)
+        return np.asarray(half * (2 if self.ones else 1))
+
+    def positions(self, step: float) -> Floats:
+        if self.end - self.start > _MAX_SHELLS * step:
+            raise OutOfReach
+        return np.arange(self.start, self.end + step, step, dtype=float)
+
+    def allowance(self, error: float) -> float:
+        """The share of an absolute error that the inner integrals of one shell may take."""
+        return 0.1 * error / (self.end - self.start)
+
+    def survey(self, allowance: float, window: Window, step: float = 0.25) -> Survey:
+        t = self.positions(step)
+        # What lives on a long, thin shell is near its poles.
+        radii = self.radii(t)[0]
+        rings = np.where(radii[:, 0] > 4 * radii[:, min(1, self.rank - 1)], 8.0, 3.0)
+        each = 1e-6 + 6e-9 * len(self.work.counts)
+        sums = self.integrate(t, rings, allowance, window, each, survey=True)
+        return Survey(t, sums, sums.seconds / self.nodes(rings))
+
+    def integrate(
+        self,
+        t: Floats,
+        rings: Floats,
+        allowance: float,
+        window: Window,
+        each: Floats | float,
+        survey: bool = False,
+    ) -> Sums:
+        """``each`` is the expected cost of a point on each shell, by which it is split."""
+        if len(t) > _MAX_SHELLS:
+            raise OutOfReach
+        seconds = each * self.nodes(rings)
+        self.work.spend(_CALL_SECONDS + float(seconds.sum()))
+        parts = np.minimum(seconds / _SHARD_SECONDS, rings // 2).astype(np.intp).clip(1)
+        starts = parts.cumsum() - parts
+        table = np.zeros((len(t), 2 * _AXES + 4))
+        table[:, : self.rank], table[:, _AXES : _AXES + self.rank] = self.radii(t)
+        table *= math.sqrt(self.size)
+        table[:, -4], table[:, -3], table[:, -2], table[:, -1] = rings, allowance, -starts, parts
+        table = table.repeat(parts, axis=0)
+        table[:, -2] += np.arange(len(table))
+        arguments = (self.work.design, self.work.counts, table, self.ones, *window, survey)
+        job = Job("fourier_shells", arguments, len(table), float(seconds.sum()))
+        sums = np.add.reduceat(self.work.runner.stack(job), starts)
+        if np.isnan(sums).any():
+            raise OutOfReach
+        return Sums(sums[:, :_WINDOWS], *sums[:, _WINDOWS:].T)

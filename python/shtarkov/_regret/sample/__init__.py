@@ -1,0 +1,1 @@
+"""The method ``sample``: importance sampling of labelings."""

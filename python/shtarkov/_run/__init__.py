@@ -1,0 +1,1 @@
+"""Long work: shards, executors, checkpoints and forecasts of time."""

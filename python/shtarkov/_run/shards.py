@@ -1,0 +1,170 @@
+"""The one shard runner. Long work is a list of pure shards, reduced in a fixed order."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+
+from shtarkov._base.arguments import as_generator
+from shtarkov._base.native import core, threads_for
+from shtarkov._base.types import Floats, Seed
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from shtarkov._run.checkpoint import Checkpoint
+    from shtarkov._run.executor import Dispatcher
+
+_Blocks: TypeAlias = tuple[Floats, ...]
+
+# Python regains control about this often, to show progress and to save it.
+_BATCH_SECONDS = 0.25
+_QUIET_SECONDS = 2.0
+
+
+@dataclass(slots=True)
+class Job:
+    """``count`` shards, each a pure function of ``arguments`` and its index.
+
+    ``core.<kernel>(*arguments, first, count, threads)`` returns one row of floats for each shard
+    from ``first`` on. The arguments are arrays, numbers and tuples of them. ``seconds`` is a rough
+    time for the whole job on one thread; it steers batching and never changes a result.
+    """
+
+    kernel: str
+    arguments: tuple[Any, ...]
+    count: int
+    seconds: float
+
+    def run(self, first: int, count: int, threads: int | None) -> Floats:
+        threads = threads_for(self.seconds * count / self.count, threads)
+        rows: Floats = getattr(core, self.kernel)(*self.arguments, first, count, threads)
+        return rows
+
+
+@dataclass
+class Runner:
+    """Runs the jobs of one call, one stage after another.
+
+    The caller must be deterministic: the same `seed` and the same results of earlier stages lead
+    it to the same next job. That is what lets a checkpoint resume it. A checkpoint is open inside
+    ``with runner:``, and belongs to ``problem``: the arrays and options that define the call.
+    """
+
+    rng: Seed = None
+    threads: int | None = None
+    progress: bool | None = None
+    executor: "Executor | None" = None
+    checkpoint: str | os.PathLike[str] | None = None
+    problem: tuple[object, ...] = ()
+    _seed: int | None = field(default=None, init=False)
+    _started: float = field(default_factory=time.monotonic, init=False)
+    _saved: "Checkpoint | None" = field(default=None, init=False)
+    _dispatcher: "Dispatcher | None" = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        if self.executor is not None:
+            from shtarkov._run.executor import Dispatcher
+
+            self._dispatcher = Dispatcher(self.executor, self.threads)
+
+    def __enter__(self) -> Self:
+        if self.checkpoint is not None:
+            from shtarkov._run.checkpoint import Checkpoint
+
+            self._saved = Checkpoint(self.checkpoint, self.problem)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._saved is not None:
+            self._saved.flush()
+
+    @property
+    def patient(self) -> bool:
+        """Has the caller prepared for a very long run?"""
+        return self.executor is not None or self.checkpoint is not None
+
+    def seed(self) -> int:
+        """The 63 bits from which all the randomness of this call derives."""
+        if self._seed is None:
+            seed = int(as_generator(self.rng).integers(2**63))
+            self._seed = self._saved.keep_seed(seed, self.rng is not None) if self._saved else seed
+        return self._seed
+
+    def sum(self, job: Job) -> Floats:
+        """The rows of all shards, added one at a time in order, so that batching changes no bit."""
+        rows = job.run(0, job.count, self.threads) if self._is_brief(job) else self._run(job, _add)
+        total: Floats = rows[0] if len(rows) == 1 else rows.cumsum(axis=0)[-1]
+        return total
+
+    def stack(self, job: Job) -> Floats:
+        """The rows of all shards."""
+        if self._is_brief(job):
+            return job.run(0, job.count, self.threads)
+        return self._run(job, _append)
+
+    def _is_brief(self, job: Job) -> bool:
+        return job.seconds < _BATCH_SECONDS and not self.progress and not self.patient
+
+    def _run(self, job: Job, fold: Callable[[_Blocks, Floats], _Blocks]) -> Floats:
+        done, blocks = self._resume(job, fold is _add)
+        if done < job.count:
+            with (
+                self._progress_bar(job, done) as advance,
+                closing(self._batches(job, done)) as batches,
+            ):
+                for rows in batches:
+                    done, blocks = done + len(rows), fold(blocks, rows)
+                    if self._saved is not None:
+                        self._saved.record(done, blocks, rows[-1])
+                    advance(len(rows))
+        return np.concatenate(blocks)
+
+    def _resume(self, job: Job, summed: bool) -> tuple[int, _Blocks]:
+        if self._saved is None:
+            return 0, ()
+        identity = (job.kernel, job.arguments, job.count, "sum" if summed else "stack")
+        return self._saved.begin(identity, lambda shard: job.run(shard, 1, 1)[0])
+
+    def _batches(self, job: Job, done: int) -> Generator[Floats, None, None]:
+        seconds_each = job.seconds / job.count
+        if self._dispatcher is not None:
+            yield from self._dispatcher.batches(job.run, range(done, job.count), seconds_each)
+            return
+        threads = self.threads or core.available_threads()
+        while done < job.count:
+            rounds = max(1, int(_BATCH_SECONDS / max(seconds_each, 1e-6)))
+            count = min(rounds * threads, job.count - done)
+            started = time.monotonic()
+            rows = job.run(done, count, threads)
+            seconds_each = (time.monotonic() - started) / rounds
+            done += count
+            yield rows
+
+    @contextmanager
+    def _progress_bar(self, job: Job, done: int) -> Iterator[Callable[[int], object]]:
+        in_notebook = "ipykernel" in sys.modules
+        watched = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+        if not (watched if self.progress is None else self.progress):
+            yield lambda count: None
+            return
+        from tqdm.auto import tqdm
+
+        quiet = 0 if self.progress else self._started + _QUIET_SECONDS - time.monotonic()
+        with tqdm(
+            total=job.count, initial=done, unit="shard", delay=max(quiet, 0), leave=False
+        ) as bar:
+            yield bar.update
+
+
+def _add(blocks: _Blocks, rows: Floats) -> _Blocks:
+    return (np.concatenate((*blocks, rows)).cumsum(axis=0)[-1:].copy(),)
+
+
+def _append(blocks: _Blocks, rows: Floats) -> _Blocks:
+    return (*blocks, rows)

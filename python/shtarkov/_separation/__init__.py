@@ -1,0 +1,1 @@
+"""Whether a hyperplane splits the classes, with a certificate either way."""
