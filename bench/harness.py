@@ -63,13 +63,24 @@ def machine() -> str:
 def write_table(
     name: str, header: Sequence[str], rows: Iterable[Sequence[object]], note: str = ""
 ) -> None:
-    """Print a Markdown table, and save it as docs/measured/<name>.md with how it was measured."""
+    """Print a Markdown table with how it was measured, and write it into its page of the manual.
+
+    It replaces what stands between ``<!-- measured: name -->`` and ``<!-- end of table -->``.
+    """
     lines = [header, ["---"] * len(header), *rows]
     table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
     command = f"python -m bench.{Path(sys.argv[0]).stem}"
     text = f"{table}\n\n{note} Measured by `{command}` on {machine()}.".replace("\n\n ", "\n\n")
     print(text, end="\n\n", flush=True)
-    (DOCS / "measured" / f"{name}.md").write_text(text + "\n", encoding="utf-8")
+    start, end = f"<!-- measured: {name} -->", "<!-- end of table -->"
+    pages = [page for page in DOCS.glob("*.md") if start in page.read_text(encoding="utf-8")]
+    if len(pages) != 1:
+        raise ValueError(f"{start} must stand in one page of {DOCS}, not in {len(pages)}")
+    before, _, rest = pages[0].read_text(encoding="utf-8").partition(start)
+    _, closed, after = rest.partition(end)
+    if not closed or "<!-- measured:" in rest[: rest.index(end)]:
+        raise ValueError(f"{start} in {pages[0]} must be closed by {end}")
+    pages[0].write_text(f"{before}{start}\n\n{text}\n\n{end}{after}", encoding="utf-8")
 
 
 def save_figure(figure: Any, name: str) -> None:
