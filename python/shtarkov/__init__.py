@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from shtarkov._base.migrations import register_modules_of_0_1
+
 if TYPE_CHECKING:
     from shtarkov import plot as plot
     from shtarkov import polarizer as polarizer
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from shtarkov._separation.separation import separation as separation
 
 __version__ = "0.2.0"
+register_modules_of_0_1()
 
 # Names load on first use, so that importing the package does not import SciPy or scikit-learn.
 _HOMES = {

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from shtarkov._base.migrations import Stored
+
 
 def with_error(value: float, error: float) -> str:
     """``value ± error``, with the digits that the error supports and the error rounded up."""
@@ -22,7 +24,7 @@ def printable(name: object) -> str:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Estimate(Stored):
     """A number with its error. ``float(estimate)`` is the value.
 
     Attributes

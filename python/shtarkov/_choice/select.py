@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from shtarkov._base.arguments import as_threads
 from shtarkov._base.errors import LimitError
+from shtarkov._base.migrations import Stored
 from shtarkov._base.results import printable, with_error
 from shtarkov._base.types import Seed
 from shtarkov._choice.groups import as_groups
@@ -23,7 +24,7 @@ _ENUMERATED_ROWS = 14
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Candidate(Stored):
     """One subset of the features, as ranked by `select`. Lengths are in nats.
 
     Attributes
@@ -62,7 +63,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, repr=False)
-class Selection:
+class Selection(Stored):
     """The result of `select`.
 
     Attributes

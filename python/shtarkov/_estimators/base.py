@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from shtarkov._base.migrations import Stored
 from shtarkov._base.types import Floats
 from shtarkov._data.checks import (
     NotANumberError,
@@ -20,7 +21,7 @@ from shtarkov._data.checks import (
 )
 
 
-class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class LinearClassifier(Stored, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A subclass's ``fit`` calls ``_start_fit`` and then ``_store``.
 
     Every prediction derives from ``decision_function``, which a subclass may override.

@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from shtarkov._base.arguments import as_nonnegative, as_switch, is_auto
+from shtarkov._base.migrations import State
 from shtarkov._base.results import CodeLength
 from shtarkov._base.types import Floats
 from shtarkov._choice.penalty import choose_epsilon
-from shtarkov._data.basis import Basis
+from shtarkov._data.basis import Basis, Design
 from shtarkov._data.scaling import Scaling
 from shtarkov._estimators.base import LinearClassifier
 from shtarkov._estimators.posterior import Posterior
@@ -137,6 +138,15 @@ class MDLLogisticRegression(LinearClassifier):
         """
         scaled = self._scaled(X)
         return self._posterior.last_step(scaled)[1]
+
+    def _restore(self, state: State) -> None:
+        if "_training" in state:
+            (basis, *rest), stored = state["_training"], state["_posterior"]
+            state["_training"] = (Basis(**basis), *rest)
+            state["_scaling"] = Scaling(**{"largest_row_norm": np.inf, **state["_scaling"]})
+            state["_posterior"] = object.__new__(Posterior)
+            state["_posterior"].__dict__.update(stored, _design=Design(**stored["_design"]))
+        super()._restore(state)
 
     def __dir__(self) -> list[str]:
         # A notebook's display reads every name listed, and must not set off a long computation.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from shtarkov._base.arguments import as_generator, as_positive
+from shtarkov._base.migrations import Stored
 from shtarkov._base.types import Floats, Seed
 from shtarkov._data.dataset import Dataset
 from shtarkov._fit.fit import fit_or_bound
@@ -17,7 +18,7 @@ that is scaled to a standard deviation of 1. The regime's rule assumes Gaussian 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Stored):
     """What the data can support about a logistic fit. Printing it gives a short report.
 
     Attributes

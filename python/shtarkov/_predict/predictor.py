@@ -6,7 +6,9 @@ import numpy as np
 
 from shtarkov._base.arguments import as_nonnegative
 from shtarkov._base.errors import LimitError
+from shtarkov._base.migrations import State, Stored
 from shtarkov._base.types import Floats, Seed
+from shtarkov._data.basis import Design
 from shtarkov._data.checks import as_label
 from shtarkov._predict import exact, grid, propagation
 from shtarkov._predict.forecaster import Forecaster
@@ -14,7 +16,7 @@ from shtarkov._predict.mixing import unit_design
 from shtarkov._regret.problem import Problem
 
 
-class NMLPredictor:
+class NMLPredictor(Stored):
     """Predicts the labels of known rows one after another, with the least worst-case regret.
 
     The regret on a sequence is the summed log loss of the predictions, less the least
@@ -107,9 +109,24 @@ class NMLPredictor:
         self._played = 0
         self._probability = None
 
-    def __copy__(self) -> "NMLPredictor":
+    def __copy__(self, memo: object = None) -> "NMLPredictor":
         # A shallow copy would share the state, and playing either one would corrupt the other.
-        return copy.deepcopy(self)
+        other = object.__new__(type(self))
+        vars(other).update(copy.deepcopy(vars(self)))
+        return other
+
+    __deepcopy__ = __copy__
+
+    def _state(self) -> State:
+        kind = next(kind for kind, cls in _KINDS.items() if cls is type(self._forecaster))
+        return {**vars(self), "kind": kind}
+
+    def _restore(self, state: State) -> None:
+        forecaster, stored = object.__new__(_KINDS[state.pop("kind")]), state["_forecaster"]
+        if "_design" in stored:
+            stored["_design"] = Design(**stored["_design"])
+        vars(forecaster).update(stored)
+        vars(self).update(state, _forecaster=forecaster)
 
     def __repr__(self) -> str:
         return f"NMLPredictor({self._played} of {self.horizon} rounds played, {self.method})"
@@ -128,6 +145,15 @@ class _Coin:
 
     def observe(self, labels: Floats) -> None:
         pass
+
+
+_KINDS: dict[str, type[Forecaster]] = {
+    "coin": _Coin,
+    "exact": exact.Exact,
+    "fixed grid": grid.FixedGrid,
+    "moving grid": grid.MovingGrid,
+    "propagation": propagation.Propagation,
+}
 
 
 def _choose(problem: Problem, rng: Seed) -> Forecaster:

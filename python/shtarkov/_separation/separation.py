@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from shtarkov._base.migrations import State, Stored
 from shtarkov._base.results import printable
 from shtarkov._base.types import Floats, Positions
 from shtarkov._data.checks import INTERCEPT
@@ -34,7 +35,7 @@ class _OnFirstRead:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Separation:
+class Separation(Stored):
     """How far a hyperplane can split the classes. Printing it gives a short report.
 
     Attributes
@@ -68,6 +69,9 @@ class Separation:
     rows: Positions
     aliased: tuple[Hashable, ...]
     infinite: _OnFirstRead = _OnFirstRead()
+
+    def _state(self) -> State:
+        return {**vars(self), "infinite": self.infinite}
 
     def __repr__(self) -> str:
         if self.kind == "none":

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shtarkov._base.arguments import as_count, as_generator, as_nonnegative, as_numbers, as_positive
+from shtarkov._base.migrations import Stored
 from shtarkov._base.types import Floats, Seed
 from shtarkov.probit._half_normal import expect, rule
 
@@ -45,7 +46,7 @@ _LARGE_NOISE_PRODUCT, _LARGE_NOISE = math.sqrt(8 / math.pi), 1e9
 
 
 @dataclass(frozen=True)
-class Rates:
+class Rates(Stored):
     """Orders of magnitude that hold, up to unstated constants, with the given probability.
 
     Attributes

@@ -12,7 +12,7 @@ from shtarkov.theory._asymptotic import (
     regret_exponent,
     small_epsilon_regret,
 )
-from shtarkov.theory._average import average_regret, random_design, relative_variance
+from shtarkov.theory._average import Ratio, average_regret, random_design, relative_variance
 from shtarkov.theory._information import (
     Eigenvalues,
     information_eigenvalues,
@@ -25,6 +25,7 @@ from shtarkov.theory._radius import Bounds, design_radius_bounds, radius_bounds
 __all__ = [
     "Bounds",
     "Eigenvalues",
+    "Ratio",
     "asymptotic_regret",
     "average_regret",
     "design_radius_bounds",

@@ -22,11 +22,21 @@ _TAIL = 0.005  # on each side of a 99% interval
 
 
 @dataclass(frozen=True, repr=False)
-class _Ratio(Estimate):
-    """An estimate that is not in nats."""
+class Ratio(Estimate):
+    """An `Estimate` of a pure number, which is not in nats.
+
+    Examples
+    --------
+    >>> from shtarkov import theory
+    >>> theory.Ratio(0.0312, 0.004, "sample")
+    0.0312 ± 0.004 (sample)
+    """
 
     def __repr__(self) -> str:
         return f"{with_error(self.value, self.error)} ({self.method})"
+
+
+_Ratio = Ratio  # its name in pickles of 0.1
 
 
 def random_design(T: float, d: int, features: LawName = "ball", *, rng: Seed = None) -> Floats:
@@ -164,7 +174,7 @@ def relative_variance(
     ratios /= ratios.mean()
     squares = (ratios - 1) ** 2 * (count / (count - 1))
     floor = sample.bias(2 * np.abs(ratios - 1) * ratios * errors, (ratios * errors) ** 2)
-    return _Ratio(float(squares.mean()), _spread_of_squares(squares) + floor, "sample")
+    return Ratio(float(squares.mean()), _spread_of_squares(squares) + floor, "sample")
 
 
 class _Designs:

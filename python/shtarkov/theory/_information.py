@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shtarkov._base.arguments import as_numbers
+from shtarkov._base.migrations import Stored
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.checks import as_vector
@@ -15,7 +16,7 @@ from shtarkov.theory._law import Law, LawName
 
 
 @dataclass(frozen=True)
-class Eigenvalues:
+class Eigenvalues(Stored):
     r"""The spectrum of the mean information matrix. Each field has the shape of ``norm``.
 
     Attributes

@@ -9,6 +9,7 @@ import numpy as np
 
 from shtarkov._base.arguments import as_count, as_positive
 from shtarkov._base.errors import ToleranceError
+from shtarkov._base.migrations import Stored
 from shtarkov._base.results import Estimate
 from shtarkov._data.checks import as_features
 from shtarkov._regret.regret import regret
@@ -17,7 +18,7 @@ from shtarkov.theory._mean_sum import log_expected_sum
 
 
 @dataclass(frozen=True)
-class Bounds:
+class Bounds(Stored):
     """An interval that holds a regret. It unpacks as ``lower, upper``.
 
     Attributes

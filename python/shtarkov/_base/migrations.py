@@ -1,0 +1,120 @@
+"""Pickles: the form in which public classes are stored, and how those of earlier releases load."""
+
+import sys
+from collections import namedtuple
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import Any, ClassVar, TypeAlias
+
+State: TypeAlias = dict[str, Any]
+
+
+class Stored:
+    """A public class whose pickle names its public module, and holds plain data and a version.
+
+    Private objects among its attributes are stored as dicts, which `_restore` must rebuild.
+    """
+
+    _stored_as: ClassVar[str]  # the key in _UPGRADES, which a user's subclass inherits
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("shtarkov."):
+            cls.__module__, cls._stored_as = cls.__module__.partition("._")[0], cls.__name__
+
+    def _state(self) -> State:
+        return dict(vars(self))
+
+    def _restore(self, state: State) -> None:
+        vars(self).update(state)
+
+    def __getstate__(self) -> State:
+        return {**_plain(self._state()), "_version": 1 + len(_UPGRADES.get(self._stored_as, ()))}
+
+    def __setstate__(self, stored: State) -> None:
+        state, upgrades = _plain(stored), _UPGRADES.get(self._stored_as, ())
+        version = state.pop("_version", 1)  # 0.1 stored none
+        if version > 1 + len(upgrades):
+            raise ValueError(f"a later release stored this {self._stored_as}: upgrade shtarkov")
+        for upgrade in upgrades[version - 1 :]:
+            state = upgrade(state)
+        self._restore(state)
+
+
+def _plain(value: Any) -> Any:
+    """The value, with each private object in it turned into a dict of its attributes."""
+    if type(value) is dict:
+        return {key: _plain(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
+    if isinstance(value, Stored) or not type(value).__module__.startswith("shtarkov."):
+        return value
+    return _plain(value._asdict() if hasattr(value, "_asdict") else vars(value))
+
+
+def _name_the_forecaster(state: State) -> State:
+    """0.1 told its forecasters apart by their classes, and their attributes tell them too."""
+    marks = {"_levels": "exact", "_until": "moving grid", "_atoms": "fixed grid"}
+    marks |= {"_posteriors": "propagation"}
+    kind = next((kind for key, kind in marks.items() if key in state["_forecaster"]), "coin")
+    return {**state, "kind": kind}
+
+
+# For each class, the steps from the state of version 1 (release 0.1) to 2, from 2 to 3, and so on.
+_UPGRADES: dict[str, tuple[Callable[[State], State], ...]] = {
+    "NMLPredictor": (_name_the_forecaster,),
+}
+
+
+class _Retired:
+    """Receives the attributes of a private class of 0.1."""
+
+
+# The private modules that pickles of 0.1 name, and where each name in them has gone.
+_MODULES_OF_0_1: dict[str, dict[str, str | type]] = {
+    "_results": {"Estimate": "shtarkov:Estimate", "CodeLength": "shtarkov:CodeLength"},
+    "_constrained": {"ConstrainedLogisticRegression": "shtarkov:ConstrainedLogisticRegression"},
+    "_mdl": {"MDLLogisticRegression": "shtarkov:MDLLogisticRegression"},
+    "_select": {"Selection": "shtarkov:Selection", "Candidate": "shtarkov:Candidate"},
+    "_diagnose": {"Diagnosis": "shtarkov:Diagnosis"},
+    "_predictor": {"NMLPredictor": "shtarkov:NMLPredictor", "_Coin": _Retired},
+    "_forecasters": {},
+    "_forecasters.exact": {"Exact": _Retired},
+    "_forecasters.grid": {"FixedGrid": _Retired, "MovingGrid": _Retired},
+    "_forecasters.propagation": {"Propagation": _Retired},
+    "_posterior": {"Posterior": _Retired},
+    "_penalty": {"Scaling": namedtuple("Scaling", "centre factor")},
+    "_problem": {
+        "Basis": namedtuple("Basis", "rows scales directions centre amplification"),
+        "Design": namedtuple("Design", "rows metric ball"),
+    },
+    # A Separation whose `infinite` was never read holds the call that works it out.
+    "_cone": {name: f"shtarkov._separation.cone:{name}" for name in ("Cone", "Vectors")},
+    "_separation": {
+        "Separation": "shtarkov:Separation",
+        "_named_signs": "shtarkov._separation.separation:_named_signs",
+    },
+}
+
+
+def names_of_0_1(module: str) -> Callable[[str], object]:
+    """A ``__getattr__`` for a module, through which pickle finds the names that it had in 0.1."""
+
+    def find(name: str) -> object:
+        target = _MODULES_OF_0_1[module].get(name)
+        if target is None:
+            raise AttributeError(f"module 'shtarkov.{module}' has no attribute {name!r}")
+        if isinstance(target, type):
+            return target
+        home, _, name = target.partition(":")
+        return getattr(import_module(home), name)
+
+    return find
+
+
+def register_modules_of_0_1() -> None:
+    """Let pickle import the modules that are gone. `_separation` is a package, and does its own."""
+    for name in _MODULES_OF_0_1.keys() - {"_separation"}:
+        module = sys.modules[f"shtarkov.{name}"] = ModuleType(f"shtarkov.{name}")
+        vars(module)["__getattr__"] = names_of_0_1(name)
