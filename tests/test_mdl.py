@@ -13,7 +13,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from threadpoolctl import threadpool_limits
 
 import shtarkov
 from shtarkov import MDLLogisticRegression, reference
@@ -174,13 +173,16 @@ def test_last_step_matches_two_plain_refits(size, columns, signal, epsilon, inte
     np.testing.assert_allclose(model.predict_regret(queries), regrets, atol=1e-9)
 
 
-def test_last_step_is_the_same_on_any_number_of_threads():
+def test_last_step_is_the_same_on_any_number_of_threads(monkeypatch):
     X, y = noisy(300, 20)
     model = MDLLogisticRegression().fit(X, y)
-    results = []
+    results, used, refit = [], [], core.refit_with_queries
+    monkeypatch.setattr("shtarkov._base.native.BRIEF_SECONDS", 0)
+    monkeypatch.setattr(core, "refit_with_queries", lambda *a: used.append(a[-1]) or refit(*a))
     for threads in (1, 2):
-        with threadpool_limits(threads, "openmp"):
-            results.append(model.predict_regret(X))
+        monkeypatch.setattr(core, "available_threads", lambda threads=threads: threads)
+        results.append(model.predict_regret(X))
+    assert used == [1, 2]
     np.testing.assert_array_equal(*results)
 
 
