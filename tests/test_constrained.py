@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from shtarkov import ConstrainedLogisticRegression as Constrained
 from shtarkov import probit, reference
+from shtarkov._data.dataset import Dataset
 from shtarkov._fit.fit import fit
 
 
@@ -173,10 +174,21 @@ def test_awkward_tables_give_a_feasible_fit_that_improves_with_the_radius():
 def test_penalized_fit_is_scikit_learns_ridge(n, p, epsilon):
     X, y = probit.sample(n, p, 0.1, rng=7)
     weights = np.linspace(0.5, 2, n)
-    ours = fit(X, y.astype(float), epsilon=epsilon, intercept=True, weights=weights)
+    ours = fit(Dataset(X, True, y.astype(float), weights), epsilon=epsilon)
     peer = LogisticRegression(C=0.5 / epsilon, solver="newton-cholesky", tol=1e-14)
     peer.fit(X, y, weights)
     np.testing.assert_allclose([ours.intercept, *ours.coef], parameters(peer), 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("options", [{"epsilon": 1e-12}, {"radius": 1e6}])
+@pytest.mark.parametrize("flagged", [0, 5])
+def test_offsets_survive_aliased_columns_and_separation(options, flagged):
+    X, y = probit.sample(200, 2, 1, rng=9)
+    y, flag = np.r_[np.ones(flagged), y[flagged:]], np.arange(200) < flagged
+    plain = fit(Dataset(X[~flag], True, y[~flag]))
+    shifted = fit(Dataset(np.c_[X, X[:, 0], flag], True, y, offsets=0.3 * X[:, 1] - 0.2), **options)
+    found = [shifted.intercept - 0.2, shifted.coef[0] + shifted.coef[2], shifted.coef[1] + 0.3]
+    np.testing.assert_allclose(found, [plain.intercept, *plain.coef], atol=1e-6)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

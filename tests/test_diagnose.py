@@ -41,7 +41,7 @@ def test_regime_is_seldom_wrong():
     wrong = []
     for _ in range(150):
         n, sigma = int(10 ** rng.uniform(2.3, 3)), 10 ** rng.uniform(-4, 0)
-        report = diagnose(*probit.sample(n, 5, sigma, rng=rng), level=0.5, rng=rng)
+        report = diagnose(*probit.sample(n, 5, sigma, rng=rng), level=0.5, rng=0)
         wrong.append((report.regime == "large-noise") != (n * sigma >= 5 * math.log(n)))
     assert sum(wrong) <= 5
 

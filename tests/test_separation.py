@@ -124,8 +124,8 @@ def test_many_dummies_with_pure_levels():
     assert "To -infinity: site_31" in str(found)
 
 
-def no_direction(rows, lens):
-    return _cone._Proposal(np.zeros(len(lens)), np.ones(len(rows.values), dtype=bool), False)
+def no_direction(rows, basis):
+    return np.zeros(len(basis)), np.ones(len(rows.values), dtype=bool), False
 
 
 def test_the_programme_serves_when_the_fit_fails(monkeypatch):
@@ -135,7 +135,7 @@ def test_the_programme_serves_when_the_fit_fails(monkeypatch):
 
 @pytest.mark.parametrize("status", [0, 4])
 def test_a_solvers_failure_is_no_verdict(monkeypatch, status):
-    def wrong(cost, A_ub, **_):
+    def wrong(cost, A_ub, b_ub, **_):
         duals = SimpleNamespace(marginals=-np.ones(len(A_ub)))
         return SimpleNamespace(status=status, x=np.ones(len(cost)), ineqlin=duals)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from shtarkov._base.types import Floats
 from shtarkov._choice.penalty import MOST_DRAWS, epsilon_from_log, search_seconds, shared_draws
+from shtarkov._data.dataset import Dataset
 from shtarkov._fit.fit import fit
 from shtarkov._regret.sample.method import HIGHEST_RANK
 from shtarkov._run.shards import Job, Runner
@@ -108,7 +109,7 @@ class Screen:
 
     def _nested_subsets(self) -> list[Subset]:
         """The groups of largest weight in a fit to all: some matter only in company."""
-        coef = fit(self._X, self._labels, epsilon=0.5, intercept=True).coef
+        coef = fit(Dataset(self._X, True, self._labels), epsilon=0.5).coef
         order = np.argsort([-np.linalg.norm(coef[group]) for group in self._groups], kind="stable")
         longest = min(len(order), len(self._X) // 4 + 1, MOST_COLUMNS)
         sizes = np.unique(np.geomspace(1, longest, 16).round().astype(int))

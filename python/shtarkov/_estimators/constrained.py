@@ -65,10 +65,8 @@ class ConstrainedLogisticRegression(LinearClassifier):
         if weights is not None:
             count = max(count, float(weights.sum()))
             weights = weights / weights.max()
-        if radius is None:
-            result = fit_or_bound(Dataset(values, intercept, labels, weights), count)
-        else:
-            result = fit(values, labels, radius=radius, intercept=intercept, weights=weights)
+        data = Dataset(values, intercept, labels, weights)
+        result = fit_or_bound(data, count) if radius is None else fit(data, radius=radius)
         self._store(result.coef, result.intercept)
         self.norm_ = math.hypot(*result.coef.tolist())
         self.direction_ = result.coef / (self.norm_ or 1)

@@ -12,6 +12,7 @@ from shtarkov._base.results import CodeLength
 from shtarkov._base.types import Floats
 from shtarkov._choice.penalty import choose_epsilon
 from shtarkov._data.basis import Basis, Design
+from shtarkov._data.dataset import Dataset
 from shtarkov._data.scaling import Scaling
 from shtarkov._estimators.base import LinearClassifier
 from shtarkov._estimators.posterior import Posterior
@@ -88,7 +89,7 @@ class MDLLogisticRegression(LinearClassifier):
             raise ValueError("the classes are separated, so epsilon=0 has no finite fit")
         basis = Basis.of(scaling.apply(values), intercept)
         epsilon = choose_epsilon(basis, labels) if given is None else given
-        fitted = fit(_principal_columns(basis), labels, epsilon=epsilon, intercept=intercept)
+        fitted = fit(Dataset(_principal_columns(basis), intercept, labels), epsilon=epsilon)
         along = basis.scales[intercept:] * fitted.coef
         log_odds = basis.rows[:, intercept:] @ along + fitted.intercept
         weights = basis.directions[:, intercept:] @ along

@@ -1,7 +1,7 @@
 """What a fit says about the noise level, by refitting labels drawn from the probit model."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
@@ -9,130 +9,131 @@ from scipy.special import ndtr
 
 from shtarkov._base.types import Floats
 from shtarkov._data.dataset import Dataset
-from shtarkov._solver import Solution, minimize
+from shtarkov._run.shards import Job, Runner
+from shtarkov._solver import minimize
 from shtarkov.probit import cover_probability, noise_level
 
-# Short rounds that move the simulation to the noise level of the data.
-_PILOT_ROUNDS = (8, 12, 60)
-# About sigma * target_norm(sigma). It only shapes the scale on which errors are compared.
-_PRODUCT = 1.75
+_PILOT_ROUNDS = (8, 12, 60)  # refits in each round that moves the simulation towards the data
+_IN_TAIL, _LEAST_REFITS = 4, 80  # a quantile rests on this many refits beyond it, and in all
+_SIGMA_STEP, _LARGEST_SIGMA = 1.2, 100  # the grid on which the bound is sought
+_REFIT_TOLERANCE = 1e-7  # far below the sampling error of a refit
+# These two only shape the scale on which errors are compared: the refits correct for both.
+_SIGMA_TIMES_NORM = 1.75  # about sigma * target_norm(sigma), at any sigma
+_INFLATION = 0.22  # a fitted norm is about 1 + (p / n) sqrt(1 + this * norm^2) times too long
 
 
-class NoiseEstimate(NamedTuple):
-    sigma: float
-    interval: tuple[float, float]
-    direction_error: float
+class _Refits(Job):
+    """Each shard refits new labels, and gives the coefficients and then its two verdicts."""
+
+    def run(self, first: int, count: int, threads: int | None) -> Floats:
+        data, probabilities, start, seed = self.arguments
+        rng = np.random.Generator(np.random.PCG64(seed).advance(first * data.size))
+        data, rows = data.relabelled(np.empty(data.size)), np.empty((count, len(start) + 2))
+        for row in rows:
+            np.less(rng.random(data.size), probabilities, out=data.y)
+            refit = minimize(data, start=start, tolerance=_REFIT_TOLERANCE)
+            row[:-2], row[-2], row[-1] = refit.w, refit.overlaps, refit.separated
+        return rows[:, data.intercept :]
 
 
-class Simulation:
-    """Refits whitened features to probit labels along the fitted direction."""
+@dataclass
+class Bootstrap:
+    """Refits whitened features to probit labels along the fitted unit ``direction``."""
 
-    def __init__(self, data: Dataset, coef: Floats, rng: np.random.Generator) -> None:
-        self._data, self._rng = data, rng
-        self._size, self._rank = data.X.shape
-        self._norm = math.hypot(*coef)
-        self._direction = coef / self._norm if self._norm else np.eye(1, self._rank)[0]
-        self._score = data.X @ self._direction
+    data: Dataset
+    direction: Floats
+    norm: float
+    runner: Runner
 
-    def estimate(self, level: float) -> NoiseEstimate:
-        """Sigma with its interval, for data that overlap.
+    def __post_init__(self) -> None:
+        self._size, self._rank = self.data.size, int(self.data.X.shape[1])
+        self._score = self.data.X @ self.direction
+        self._rng = np.random.default_rng(self.runner.seed())
 
-        Each refit's error is taken off the observed fit, which gives one norm that could have
+    def estimate(self, level: float) -> tuple[float, tuple[float, float], float]:
+        """Sigma, its interval and the expected error of the direction, for data that overlap.
+
+        Each refit's error is taken off the observed fit, which gives one true norm that could have
         produced it. The quantiles of those norms, through Lemma 3.2.1, are the result. The errors
         depend on the norm simulated, so each quantile is measured where a pilot has put it.
         """
-        middle = float(self._norm * self._shrinkage(np.array(self._norm)))
+        middle, tail = float(self.norm / self._inflation(self.norm)), (1 - level) / 2
         for count in _PILOT_ROUNDS:
-            norms, coefs = self._simulate(middle, count)
+            norms, coefs = self._true_norms(middle, count)
             middle = float(np.median(norms)) if len(norms) else middle
         if len(norms) == 0:
-            return NoiseEstimate(noise_level(middle), (0.0, math.inf), math.sqrt(2))
-        tail = (1 - level) / 2
-        below, above = (
-            self._simulate(float(end), _replicates(tail))[0]
-            for end in np.quantile(norms, [tail, 1 - tail])
-        )
-        least = below[rank - 1] if (rank := _rare(len(below), tail)) else 0.0
-        most = above[-rank] if (rank := _rare(len(above), tail)) else math.inf
+            return noise_level(middle), (0.0, math.inf), math.sqrt(2)
+        ends = np.quantile(norms, [tail, 1 - tail]).tolist()
+        below, above = (self._true_norms(end, _refits_for(tail))[0] for end in ends)
+        least = below[rank - 1] if (rank := _tail_rank(len(below), tail)) else 0.0
+        most = above[-rank] if (rank := _tail_rank(len(above), tail)) else math.inf
         middle = float(np.median(np.concatenate([below, norms, above])))
         lengths = np.linalg.norm(coefs, axis=1, keepdims=True)
-        errors = np.linalg.norm(coefs / np.maximum(lengths, 1e-300) - self._direction, axis=1)
+        errors = np.linalg.norm(coefs / np.where(lengths, lengths, 1) - self.direction, axis=1)
         interval = noise_level(max(most, middle)), noise_level(min(least, middle))
-        return NoiseEstimate(noise_level(middle), interval, float(errors.mean()))
+        return noise_level(middle), interval, float(errors.mean())
 
     def bound(self, level: float, separated: bool) -> float:
-        """The least sigma, on a grid, at which labels as clean as the observed ones are rare."""
-        if cover_probability(self._size, self._rank + self._data.intercept) > 1 - level:
+        """The least sigma, on a grid, at which labels that fit as well as the data are rare."""
+        if cover_probability(self._size, self._rank + self.data.intercept) > 1 - level:
             return math.inf
-        count = _replicates(1 - level)
-        rare = _rare(count, 1 - level)
-        sigma = float(self._rank / self._size)
-        while sigma < 100:
-            mean, clean = self._latent_mean(sigma), 0
-            for _ in range(count):
-                refit = self._refit(mean)
-                longer = np.linalg.norm(refit.w[self._data.intercept :]) >= self._norm
-                clean += bool(refit.separated or (longer and not separated))
-                if clean == rare:
-                    break
-            else:
+        count, sigma = _refits_for(1 - level), self._rank / self._size
+        needed, observed = _tail_rank(count, 1 - level), math.inf if separated else self.norm
+        while sigma < _LARGEST_SIGMA:
+            model, as_good, done = self._probit(sigma), 0, 0
+            while as_good < needed and done < count:
+                refits = self._refit(*model, min(needed, count - done))
+                longer = np.linalg.norm(refits[:, :-2], axis=1) >= observed
+                as_good, done = as_good + np.sum(longer | (refits[:, -1] > 0)), done + len(refits)
+            if as_good < needed:
                 return sigma
-            sigma *= 1.2
+            sigma *= _SIGMA_STEP
         return math.inf
 
-    def _plausible_norms(self, simulated: float, coefs: Floats) -> Floats:
-        coefs = coefs * self._shrinkage(np.linalg.norm(coefs, axis=1, keepdims=True))
-        observed = self._norm * self._shrinkage(np.array(self._norm))
+    def _true_norms(self, simulated: float, count: int) -> tuple[Floats, Floats]:
+        """For each refit that exists: a true norm that suits the data (sorted), and the refit."""
+        simulated = min(simulated, self._size)
+        refits = self._refit(*self._probit(noise_level(simulated)), count)
+        coefs = refits[refits[:, -2] > 0, :-2]
+        deflated = coefs / self._inflation(np.linalg.norm(coefs, axis=1, keepdims=True))
         # Error across the direction only lengthens a fit; with a weak signal it is most of it.
-        along = coefs @ self._direction
-        across = (coefs**2).sum(axis=1) - along**2
-        observed_along = np.sqrt(np.maximum(observed**2 - across, 0))
-        steady = _steady(observed_along) - (_steady(along) - _steady(np.array(simulated)))
-        norms = _PRODUCT / np.tan(np.maximum(steady, 1e-9) ** 2)
+        along = deflated @ self.direction
+        across = (deflated**2).sum(axis=1) - along**2
+        observed = np.sqrt(np.maximum((self.norm / self._inflation(self.norm)) ** 2 - across, 0))
+        root = _stabilized(observed) - (_stabilized(along) - _stabilized(simulated))
+        norms = _SIGMA_TIMES_NORM / np.tan(np.maximum(root, 1e-9) ** 2)
         # Whitening took the score's spread in this sample for its spread in the population.
         spread = math.sqrt(max(np.mean(self._score**4) - 1, 0) / (4 * self._size))
         norms *= np.exp(spread * self._rng.standard_normal(len(norms)))
-        return np.where(steady**2 < math.pi / 2, norms, 0)
+        return np.sort(np.where(root**2 < math.pi / 2, norms, 0)), coefs
 
-    def _shrinkage(self, norm: Floats) -> Floats:
-        """Undoes the first-order inflation of a fitted norm, so that what is left varies little."""
-        return np.asarray(1 / (1 + self._rank / self._size * np.sqrt(1 + 0.22 * norm**2)))
+    def _inflation(self, norm: Floats | float) -> Floats:
+        return np.asarray(1 + self._rank / self._size * np.sqrt(1 + _INFLATION * norm**2))
 
-    def _simulate(self, norm: float, count: int) -> tuple[Floats, Floats]:
-        """Sorted plausible norms, and coefficients, of those refits that exist."""
-        norm = min(norm, self._size)
-        mean = self._latent_mean(noise_level(norm))
-        start, found = None, []
-        for _ in range(count):
-            if (refit := self._refit(mean, start)).overlaps:
-                start = refit.w
-                found.append(refit.w[self._data.intercept :])
-        coefs = np.reshape(found, (-1, self._rank))
-        return np.sort(self._plausible_norms(norm, coefs)), coefs
+    def _probit(self, sigma: float) -> tuple[Floats, Floats]:
+        """Probabilities that keep the observed share of each class, and a start for their fits."""
+        signal, share, intercept = self._score / sigma, self.data.y.mean(), []
+        if self.data.intercept:
+            end = np.abs(signal).max() + 10  # where every probability rounds to 0 or 1
+            intercept = [brentq(lambda b: ndtr(signal + b).mean() - share, -end, end, xtol=1e-5)]
+        start = _SIGMA_TIMES_NORM * np.append(intercept, self.direction / sigma)
+        return ndtr(signal + sum(intercept)), start
 
-    def _refit(self, mean: Floats, start: Floats | None = None) -> Solution:
-        labels = (self._rng.standard_normal(self._size) < mean).astype(np.float64)
-        return minimize(self._data.relabelled(labels), start=start, tolerance=1e-7)
-
-    def _latent_mean(self, sigma: float) -> Floats:
-        """The probit predictor, with an intercept that keeps the observed share of each class."""
-        signal = self._score / sigma
-        if not self._data.intercept:
-            return signal
-        share, reach = self._data.y.mean(), np.abs(signal).max() + 10
-        return signal + brentq(lambda b: ndtr(signal + b).mean() - share, -reach, reach, xtol=1e-5)
+    def _refit(self, probabilities: Floats, start: Floats, count: int) -> Floats:
+        seconds = 2e-9 * count * self._size * (self._rank + 8) ** 2
+        arguments = (self.data, probabilities, start, int(self._rng.integers(2**63)))
+        return self.runner.stack(_Refits("refit", arguments, count, seconds))
 
 
-def _steady(norm: Floats) -> Floats:
-    """About the root of the share of wrong labels, whose error hardly depends on its value."""
-    return np.sqrt(np.arctan2(_PRODUCT, norm))
+def _stabilized(norm: Floats | float) -> Floats:
+    """About the root of the share of wrong labels, whose variance hardly depends on its value."""
+    return np.asarray(np.sqrt(np.arctan2(_SIGMA_TIMES_NORM, norm)))
 
 
-def _replicates(tail: float) -> int:
-    """Enough that four fall in the tail."""
-    return max(80, math.ceil(4 / tail - 1e-6)) - 1
+def _refits_for(tail: float) -> int:
+    return max(_LEAST_REFITS, math.ceil(_IN_TAIL / tail - 1e-6)) - 1
 
 
-def _rare(count: int, tail: float) -> int:
+def _tail_rank(count: int, tail: float) -> int:
     """The rank among ``count`` draws that one more falls short of with probability ``tail``."""
     return math.floor((count + 1) * tail + 1e-9)

@@ -4,12 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from shtarkov._base.arguments import as_generator, as_positive
+import numpy as np
+
+from shtarkov._base.arguments import as_positive
 from shtarkov._base.migrations import Stored
 from shtarkov._base.types import Floats, Seed
 from shtarkov._data.dataset import Dataset
 from shtarkov._fit.fit import fit_or_bound
-from shtarkov._inference.bootstrap import Simulation
+from shtarkov._inference.bootstrap import Bootstrap
+from shtarkov._run.shards import Runner
 from shtarkov._separation.separation import Separation, examine
 
 _MODEL = """\
@@ -100,7 +103,14 @@ class Diagnosis(Stored):
 
 
 def diagnose(
-    X: object, y: object, intercept: bool = True, *, level: float = 0.95, rng: Seed = None
+    X: object,
+    y: object,
+    intercept: bool = True,
+    *,
+    level: float = 0.95,
+    rng: Seed = None,
+    threads: int | None = None,
+    progress: bool | None = None,
 ) -> Diagnosis:
     """Report separation, the noise regime, and what the data say about the noise level.
 
@@ -120,6 +130,8 @@ def diagnose(
         The confidence level, at most 0.999.
     rng : Generator or int, optional
         Source of randomness.
+    threads, progress
+        As in `regret`.
 
     Returns
     -------
@@ -135,26 +147,23 @@ def diagnose(
     """
     if (level := as_positive(level, "level")) > 0.999:
         raise ValueError(f"level must be a probability of at most 0.999, not {level}")
-    data = Dataset.labelled(X, y, intercept=intercept)
-    labels, intercept = data.y, data.intercept
-    generator = as_generator(rng)
-    found = examine(data)
-
-    size = data.size
+    data = Dataset.labelled(X, y, intercept=intercept, threads=threads)
+    found, labels, intercept, size = examine(data), data.y, data.intercept, data.size
     white = data.basis.rows[:, intercept:] * math.sqrt(size)
     rank = white.shape[1]
     if rank == 0:
         raise ValueError("X has no column that varies, so there is no fit to diagnose")
-    data = Dataset(white, intercept, labels)
+    data = Dataset(white, intercept, labels, threads=data.threads)
     fit = fit_or_bound(data, size)
     length = math.hypot(*fit.coef)
     margins = (2 * labels - 1) * (white @ fit.coef + fit.intercept) / (length or 1)
     norm = length if found.kind == "none" else math.inf
     facts = (level, size, rank, norm, margins)
 
-    simulation = Simulation(data, fit.coef, generator)
+    direction = fit.coef / length if length else np.eye(1, rank)[0]
+    bootstrap = Bootstrap(data, direction, length, Runner(rng, data.threads, progress))
     if norm < 2 * size / (rank * math.log(size)):
-        sigma, interval, error = simulation.estimate(level)
+        sigma, interval, error = bootstrap.estimate(level)
         return Diagnosis(found, "large-noise", sigma, interval, error, None, *facts)
-    bound = None if found.kind == "quasi-complete" else simulation.bound(level, math.isinf(norm))
+    bound = None if found.kind == "quasi-complete" else bootstrap.bound(level, math.isinf(norm))
     return Diagnosis(found, "small-noise", None, None, None, bound, *facts)

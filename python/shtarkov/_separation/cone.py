@@ -1,7 +1,7 @@
 """The cone of separating directions, ``{b : rows @ b >= 0}``, found with certificates.
 
-A row is a feature vector times the sign of its label. A set of rows is *tied* if a positive
-combination of them is zero: every direction in the cone then leaves them on the boundary. Tied sets
+A row is a feature vector times the sign of its label. A set of rows *overlaps* if a positive
+combination of them is zero: every direction in the cone then leaves them on the boundary. Such sets
 are projected out until no row is left, or until one direction puts all the rest strictly on their
 side. Solvers only propose such a set or direction; each is checked before it counts.
 """
@@ -9,6 +9,7 @@ side. Solvers only propose such a set or direction; each is checked before it co
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import norm
 from numpy.typing import NDArray
 
 from shtarkov._base.errors import ToleranceError
@@ -17,53 +18,54 @@ from shtarkov._data.dataset import Dataset
 from shtarkov._data.rank import triangle
 from shtarkov._solver import minimize
 
-# A fit that has stopped improving leaves the rows that it can separate beyond this margin.
-_FAR = 15.0
-# Rows too near a tie to be told from one at their own noise are tried at these multiples of it.
-_BLURS = (1.0, 1e2, 1e4)
+_LEAST_ERROR, _MOST_ERROR = 1e-14, 1e-7  # the range of a unit row's bound on its rounding
+_ERROR_SLACK = 16  # that bound is generous: this fraction of it is still several roundings
+_ERROR_FACTORS = (1.0, 1e2, 1e4)  # rows too near a tie to decide are retried with larger errors
+_SEPARATED_MARGIN = 15.0  # a converged fit leaves the rows that it can separate beyond this
+_SOLVER_TOLERANCE = 1e-10  # of the fits and programmes that make proposals
 
 
 class Vectors(NamedTuple):
     """Rows, and for each the distance that rounding may have moved it."""
 
     values: Floats
-    noise: Floats
+    error: Floats
 
     @staticmethod
-    def unit(values: Floats, noise: float) -> "Vectors":
-        """Scale the rows to length 1, in place. ``noise`` is what they carry beyond the usual."""
-        lengths = _normalize(values)
-        return Vectors(values, 1e-14 + np.minimum(noise / lengths, 1e-7))
+    def unit(values: Floats, extra_error: float) -> "Vectors":
+        """Scale the rows to length 1, in place."""
+        error = _LEAST_ERROR + np.minimum(extra_error / _normalize(values), _MOST_ERROR)
+        return Vectors(values, error)
 
     def take(self, which: np.intp | Positions | NDArray[np.bool_]) -> "Vectors":
-        return Vectors(self.values[which], self.noise[which])
+        return Vectors(self.values[which], self.error[which])
 
     def nonzero(self) -> NDArray[np.bool_]:
-        return _lengths(self.values) > self.noise
+        return _lengths(self.values) > self.error
 
-    def clear_of(self, direction: Floats) -> NDArray[np.bool_]:
+    def separated_by(self, direction: Floats) -> NDArray[np.bool_]:
         """Which rows are on the positive side by more than the rounding of the product."""
-        return np.asarray(self.values @ direction > self.noise * (np.linalg.norm(direction) / 16))
+        return np.asarray(self.values @ direction * _ERROR_SLACK > self.error * norm(direction))
 
 
 class Span(NamedTuple):
-    """The span of some rows, without what their noise could account for."""
+    """The span of some rows, without the directions that their errors could account for."""
 
     whitening: Floats  # the rows times this have orthonormal columns
     null: Floats  # an orthonormal basis of the complement
-    noise: float
+    error: float
 
     @staticmethod
     def of(rows: Vectors) -> "Span":
         _, singular, right = np.linalg.svd(triangle(rows.values))
-        noise = float(np.linalg.norm(rows.noise))
-        rank = max(1, np.count_nonzero(singular > noise))
-        return Span(right[:rank].T / singular[:rank], right[rank:].T, noise)
+        error = float(norm(rows.error))
+        rank = max(1, np.count_nonzero(singular > error))
+        return Span(right[:rank].T / singular[:rank], right[rank:].T, error)
 
     def remove_from(self, rows: Vectors) -> Vectors:
-        """Project on the complement. A row inherits the noise of the rows that cancel it."""
-        inherited = self.noise * _lengths(rows.values @ self.whitening)
-        return Vectors(rows.values @ self.null, rows.noise + inherited)
+        """Project on the complement. A row inherits the error of the rows that cancel it."""
+        inherited = self.error * _lengths(rows.values @ self.whitening)
+        return Vectors(rows.values @ self.null, rows.error + inherited)
 
 
 class Cone(NamedTuple):
@@ -71,146 +73,134 @@ class Cone(NamedTuple):
 
     separated: Positions  # the rows that some direction puts strictly on their side
     rows: Vectors  # those rows
-    probes: Vectors  # linear functions of b that were carried along
+    coefficients: Vectors  # each coefficient of the model, as a linear function of the direction
     inside: Floats  # a direction that separates all of those rows
 
     def signs(self) -> dict[int, int]:
-        """For each probe that is not zero on the cone: its one sign there, or 0 for both."""
-        moving = np.flatnonzero(self.probes.nonzero())
-        usual = np.where(self.probes.values @ self.inside < 0, -1, 1)
-        probes = Vectors(self.probes.values * usual[:, None], self.probes.noise)
-        both = np.zeros(len(usual), dtype=bool)
-        # The walls nearest to a point inside are the likeliest to matter.
-        nearest = np.argsort(self.rows.values @ self.inside / _lengths(self.rows.values))
-        for j in moving:
-            if not both[j] and (escape := self._escape(probes.take(j), nearest)) is not None:
+        """For each coefficient that is not zero on the cone: its one sign there, or 0 for both."""
+        infinite = np.flatnonzero(self.coefficients.nonzero())
+        signs = np.where(self.coefficients.values @ self.inside < 0, -1, 1)
+        signed = Vectors(self.coefficients.values * signs[:, None], self.coefficients.error)
+        both = np.zeros(len(signs), dtype=bool)
+        # The rows with the least margins are the likeliest to be active constraints.
+        order = np.argsort(self.rows.values @ self.inside / _lengths(self.rows.values))
+        for j in infinite:
+            if not both[j] and (direction := self._negative_at(signed.take(j), order)) is not None:
+                # That direction also settles any coefficient that is far past its error below 0.
+                both |= signed.values @ direction < -_SOLVER_TOLERANCE - 1e3 * signed.error
                 both[j] = True
-                both |= probes.values @ escape < -1e-10 - 1e3 * probes.noise
-        return {int(j): 0 if both[j] else int(usual[j]) for j in moving}
+        return {int(j): 0 if both[j] else int(signs[j]) for j in infinite}
 
-    def _escape(self, probe: Vectors, nearest: Positions) -> Floats | None:
-        """A direction in the cone on which the probe is negative, or None if there is none.
+    def _negative_at(self, form: Vectors, order: Positions) -> Floats | None:
+        """A direction in the cone on which a linear form is negative, or None if there is none.
 
-        By Farkas' lemma, the probe is otherwise a nonnegative combination of the rows. The
-        residual of the nearest such combination is either zero or that direction.
+        By Farkas' lemma, the form is otherwise a nonnegative combination of the rows. The residual
+        of the nearest such combination is either zero or that direction. Rows join in batches.
         """
         batch = 3 * len(self.inside)
-        walls = nearest[:batch]
-        for solver in (_combine_quickly, _combine_carefully):
+        active = order[:batch]
+        for careful in (False, True):
             while True:
-                chosen = self.rows.take(walls)
-                amounts = solver(chosen.values.T, probe.values).clip(0)
-                residual = amounts @ chosen.values - probe.values
-                noise = probe.noise + amounts @ chosen.noise
-                if np.linalg.norm(residual) <= noise:
+                chosen = self.rows.take(active)
+                amounts = _nonnegative_least_squares(chosen.values.T, form.values, careful).clip(0)
+                residual = amounts @ chosen.values - form.values
+                error = form.error + amounts @ chosen.error
+                if norm(residual) <= error:
                     return None
                 margins = self.rows.values @ residual
-                crossed = np.flatnonzero(margins < -noise)
-                if len(crossed) == 0 and probe.values @ residual < noise - residual @ residual / 2:
+                violated = np.flatnonzero(margins < -error)
+                if len(violated) == 0 and form.values @ residual < error - residual @ residual / 2:
                     return np.asarray(residual / (1 + amounts.sum()))
-                added = np.setdiff1d(crossed[np.argsort(margins[crossed])[:batch]], walls)
+                added = np.setdiff1d(violated[np.argsort(margins[violated])[:batch]], active)
                 if len(added) == 0:
                     break
-                walls = np.concatenate([walls, added])
+                active = np.concatenate([active, added])
         raise ToleranceError("could not certify the signs of the infinite coefficients")
 
 
-def find_cone(rows: Vectors, probes: Vectors) -> Cone | None:
+def find_cone(rows: Vectors, coefficients: Vectors) -> Cone | None:
     """The cone of the rows, or None if it leaves every row on the boundary."""
-    live = np.arange(len(rows.values))
-    while True:
-        if not (nonzero := rows.nonzero()).all():
-            live, rows = live[nonzero], rows.take(nonzero)
-        if len(live) == 0:
-            return None
-        found = _direction_or_ties(rows)
-        if not isinstance(found, Span):
-            return Cone(live, rows, probes, found)
-        rows, probes = found.remove_from(rows), found.remove_from(probes)
+    left = np.arange(len(rows.values))
+    while (nonzero := rows.nonzero()).any():
+        if not nonzero.all():
+            left, rows = left[nonzero], rows.take(nonzero)
+        if not isinstance(found := _direction_or_overlap(rows), Span):
+            return Cone(left, rows, coefficients, found)
+        rows, coefficients = found.remove_from(rows), found.remove_from(coefficients)
+    return None
 
 
-def _direction_or_ties(rows: Vectors) -> Floats | Span:
-    """A direction that separates all of the rows, or the span of a tied set of them."""
-    for blur in _BLURS:
-        blurred = Vectors(rows.values, blur * rows.noise)
-        whole = Span.of(blurred)
-        lens = whole.whitening
+def _direction_or_overlap(rows: Vectors) -> Floats | Span:
+    """A direction that separates all of the rows, or the span of some that overlap."""
+    for factor in _ERROR_FACTORS:
+        inexact = Vectors(rows.values, factor * rows.error)
+        whole = Span.of(inexact)
+        basis = whole.whitening
         for propose in (_propose_by_fit, _propose_by_fit, _propose_by_programme):
-            direction, near, tied = propose(blurred, lens)
-            if (clear := rows.clear_of(direction)).all():
+            direction, near, overlap = propose(inexact, basis)
+            if (separated := rows.separated_by(direction)).all():
                 return direction
-            if tied:
+            if overlap:
                 return whole
-            suspects = np.flatnonzero(near if near.any() else ~clear)
-            while len(suspects):
-                part = blurred.take(suspects)
-                part.noise[:] /= _normalize(part.values)
+            undecided = np.flatnonzero(near if near.any() else ~separated)
+            while len(undecided):
+                part = inexact.take(undecided)
+                part.error[:] /= _normalize(part.values)
                 span = Span.of(part)
-                direction, near, tied = _propose_by_fit(part, span.whitening)
-                if tied:
+                direction, near, overlap = _propose_by_fit(part, span.whitening)
+                if overlap:
                     return span
-                # The suspects may be apart by a sliver, which their whitening magnifies.
-                lens = np.hstack([span.whitening, span.null])
-                if near.all() or part.clear_of(direction).all():
+                # These rows may be separated by a narrow gap. The next proposal for all the rows
+                # is made in a basis that whitens these, in which that gap is wide.
+                basis = np.hstack([span.whitening, span.null])
+                if near.all() or part.separated_by(direction).all():
                     break
-                suspects = suspects[near]
+                undecided = undecided[near]
     raise ToleranceError(
         "could not certify either separation or overlap: some rows are too close to a "
         "separating boundary for double precision"
     )
 
 
-class _Proposal(NamedTuple):
-    direction: Floats
-    near: NDArray[np.bool_]  # the rows that seem to be tied
-    tied: bool  # whether all of the rows are proved to be
+# A direction, the rows that it leaves near the boundary, and whether all are proved to overlap.
+_Proposal = tuple[Floats, NDArray[np.bool_], bool]
 
 
-def _propose_by_fit(rows: Vectors, lens: Floats) -> _Proposal:
-    seen = rows.values @ lens
-    # The noise is a generous bound; a sixteenth of it is still several roundings.
-    noise = (rows.noise / _normalize(seen)).max() * _lengths(lens.T).max() / 16
-    data = Dataset(seen, labels=np.ones(len(seen)))
-    data.row_error = noise * data.scaling.factor.max()
-    solution = minimize(data, tolerance=1e-10)
+def _propose_by_fit(rows: Vectors, basis: Floats) -> _Proposal:
+    data = Dataset(rows.values @ basis, labels=np.ones(len(rows.values)))
+    error = (rows.error / _normalize(data.X)).max() * _lengths(basis.T).max() / _ERROR_SLACK
+    data.row_error = error * data.scaling.factor.max()
+    solution = minimize(data, tolerance=_SOLVER_TOLERANCE)
     direction = data.unscale(solution.w)[0]
-    margins = seen @ direction
-    return _Proposal(lens @ direction, margins <= min(_FAR, margins.max() / 2), solution.overlaps)
+    margins = data.X @ direction
+    near = margins <= min(_SEPARATED_MARGIN, margins.max() / 2)
+    return basis @ direction, near, solution.overlaps
 
 
-def _propose_by_programme(rows: Vectors, lens: Floats) -> _Proposal:
+def _propose_by_programme(rows: Vectors, basis: Floats) -> _Proposal:
     """The direction in a box with the largest least margin, and the support of its dual."""
     from scipy.optimize import linprog
 
-    seen = rows.values @ lens
-    _normalize(seen)
-    size, width = seen.shape
-    result = linprog(
-        np.append(np.zeros(width), -1),
-        A_ub=np.hstack([-seen, np.ones((size, 1))]),
-        b_ub=np.zeros(size),
-        bounds=[(-1, 1)] * width + [(None, None)],
-        method="highs",
-    )
+    _normalize(values := rows.values @ basis)
+    size, width = values.shape
+    constraints = np.hstack([-values, np.ones((size, 1))])
+    bounds = [(-1, 1)] * width + [(None, None)]
+    result = linprog(np.append(np.zeros(width), -1), constraints, np.zeros(size), bounds=bounds)
     if result.status != 0 or result.x is None:
-        return _propose_by_fit(rows, lens)
-    return _Proposal(lens @ result.x[:width], result.ineqlin.marginals < -1e-9, False)
+        return _propose_by_fit(rows, basis)
+    return basis @ result.x[:width], result.ineqlin.marginals < -10 * _SOLVER_TOLERANCE, False
 
 
-def _combine_quickly(columns: Floats, target: Floats) -> Floats:
-    """Nonnegative least squares. It can go wrong where many columns are dependent."""
-    from scipy.optimize import nnls
+def _nonnegative_least_squares(columns: Floats, target: Floats, careful: bool) -> Floats:
+    """The quick method can go wrong where many columns are dependent."""
+    from scipy.optimize import lsq_linear, nnls
 
+    if careful:
+        return lsq_linear(columns, target, (0, np.inf), method="bvls", tol=1e-15).x
     try:
         return nnls(columns, target)[0]
     except RuntimeError:
         return np.zeros(columns.shape[1])
-
-
-def _combine_carefully(columns: Floats, target: Floats) -> Floats:
-    from scipy.optimize import lsq_linear
-
-    return lsq_linear(columns, target, (0, np.inf), method="bvls", tol=1e-15).x
 
 
 def _lengths(rows: Floats) -> Floats:
@@ -220,7 +210,7 @@ def _lengths(rows: Floats) -> Floats:
 def _normalize(rows: Floats) -> Floats:
     """Scale the rows that are not zero to length 1, in place, and return the divisors."""
     lengths = _lengths(rows)
-    extreme = (lengths < 1e-100) | (lengths > 1e100)
+    extreme = (lengths < 1e-100) | (lengths > 1e100)  # where a square may have left the range
     lengths[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0)
     lengths[lengths == 0] = 1
     rows /= lengths[:, None]

@@ -1,6 +1,6 @@
-"""Whether the maximum-likelihood fit exists, and if not, which coefficients run off."""
+"""Whether the maximum-likelihood fit exists, and if not, which coefficients are infinite."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -15,6 +15,9 @@ from shtarkov._data.dataset import Dataset
 from shtarkov._separation.cone import Cone
 from shtarkov._separation.signed_rows import SignedRows
 from shtarkov._solver import minimize
+
+_SIGN_TITLES = {1: "To +infinity", -1: "To -infinity", 0: "Infinite, either sign"}
+_PROOF_TOLERANCE = 1e-6  # a fit this near its minimum is near enough to prove overlap
 
 
 class _OnFirstRead:
@@ -82,11 +85,7 @@ class Separation(Stored):
                 f"Separation: {self.kind}. The maximum-likelihood fit does not exist: "
                 f"{count} {'row is' if count == 1 else 'rows are'} predicted perfectly."
             ]
-        for sign, title in (
-            (1, "To +infinity"),
-            (-1, "To -infinity"),
-            (0, "Infinite, either sign"),
-        ):
+        for sign, title in _SIGN_TITLES.items():
             if names := [name for name, its in self.infinite.items() if its == sign]:
                 lines.append(f"  {title}: {_listed(names)}")
         if self.aliased:
@@ -141,7 +140,7 @@ def examine(data: Dataset) -> Separation:
     columns = (INTERCEPT, *names) if data.intercept else tuple(names)
     size = len(data.X)
 
-    solution = minimize(data, tolerance=1e-6) if len(columns) < size else None
+    solution = minimize(data, tolerance=_PROOF_TOLERANCE) if len(columns) < size else None
     if solution and solution.overlaps:
         cone, left_out = None, np.flatnonzero(data.scaling.factor == 0) + data.intercept
     else:
@@ -153,7 +152,7 @@ def examine(data: Dataset) -> Separation:
         return Separation("none", columns, None, np.arange(0), aliased, {})
     direction = signed.coefficients(cone) @ cone.inside
     direction /= np.hypot.reduce(direction, initial=0)
-    infinite: Callable[[], object] = partial(_named_signs, cone, [columns[j] for j in signed.kept])
+    infinite = partial(_named_signs, cone, [columns[j] for j in signed.kept])
     kind: Any = "complete" if len(cone.separated) == size else "quasi-complete"
     return Separation(kind, columns, direction, cone.separated, aliased, infinite)
 

@@ -1,5 +1,6 @@
-"""A data's rows in the form that the search for separating directions takes."""
+"""A dataset's rows in the form that the search for separating directions takes."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,12 @@ from shtarkov._data.scaling import median_and_spread
 from shtarkov._separation.cone import Cone, Vectors, find_cone
 from shtarkov._solver import Solution
 
-_EPSILON = 2.0**-52
-
 
 class SignedRows(NamedTuple):
-    """The rows of a table times the signs of their labels, in units that no outlier distorts.
+    """The rows of a dataset times the signs of their labels, in units that no outlier distorts.
 
-    Columns are centred on a middle value and divided by a middle distance from it, and then rows
-    are scaled to length 1. None of this changes which rows can be separated.
+    Columns are centred on a median and divided by a median distance from it, and then rows are
+    scaled to length 1. None of this changes which rows can be separated.
     """
 
     data: Dataset
@@ -36,39 +35,36 @@ class SignedRows(NamedTuple):
         values *= 2 * data.y[:, None] - 1
         shifts, scales = np.append([0] * first, centre / scale), np.append([1] * first, scale)
         # Centring exposes the rounding of the entries.
-        rows = Vectors.unit(values, 2 * _EPSILON * float(np.linalg.norm(shifts)))
+        rows = Vectors.unit(values, 2 * math.ulp(1.0) * float(np.linalg.norm(shifts)))
         return SignedRows(data, rows, np.arange(len(scales)), shifts, scales)
 
     def without(self, columns: Positions) -> "SignedRows":
         if len(columns) == 0:
             return self
-        rows = Vectors(np.delete(self.rows.values, columns, axis=1), self.rows.noise)
+        rows = Vectors(np.delete(self.rows.values, columns, axis=1), self.rows.error)
         return self._replace(rows=rows, kept=np.delete(self.kept, columns))
 
     def cone(self, solution: Solution | None = None) -> Cone | None:
-        """The cone of separating directions, with the kept coefficients as its probes.
-
-        A fit of the table may already be inside it.
-        """
-        probes = np.eye(len(self.kept))
+        """The cone of separating directions. A fit of the dataset may already be inside it."""
+        forms = np.eye(len(self.kept))
         if self.data.intercept:
-            probes[0] = self._intercept()
-        unit_probes = Vectors.unit(probes, 0.0)
+            forms[0] = self._intercept()
+        coefficients = Vectors.unit(forms, 0.0)
         if solution and solution.separated and len(self.kept) == len(self.scales):
             coef, intercept = self.data.unscale(solution.w)
             inside = np.append([intercept] * self.data.intercept, coef) * self.scales
             inside[0] += self.shifts @ inside
-            if self.rows.clear_of(inside).all():
-                return Cone(np.arange(len(self.data.X)), self.rows, unit_probes, inside)
-        return find_cone(self.rows, unit_probes)
+            if self.rows.separated_by(inside).all():
+                return Cone(np.arange(len(self.data.X)), self.rows, coefficients, inside)
+        return find_cone(self.rows, coefficients)
 
     def coefficients(self, cone: Cone) -> Floats:
         """The map from the cone's coordinates to raw coefficients, exactly zero if finite."""
-        lengths = cone.probes.nonzero() / self.scales[self.kept]
+        lengths = cone.coefficients.nonzero() / self.scales[self.kept]
         if self.data.intercept:
             lengths[0] *= np.linalg.norm(self._intercept())
         matrix = np.zeros((len(self.scales), len(cone.inside)))
-        matrix[self.kept] = cone.probes.values * lengths[:, None]
+        matrix[self.kept] = cone.coefficients.values * lengths[:, None]
         return matrix
 
     def _intercept(self) -> Floats:

@@ -15,8 +15,14 @@ from shtarkov._base.types import Floats
 
 Integers: TypeAlias = NDArray[np.int64]
 
-_MOST_DENOMINATOR = 200_000
-_MOST_STRAYS = 40
+_MOST_DENOMINATOR = 200_000  # past it, some fraction is within rounding of any number
+_MOST_OFF_LATTICE = 40  # each such row at least doubles the work
+_FIRST_COORDINATES = 6  # how many of the shortest coordinates are tried as the first
+_LOVASZ = 0.95  # the LLL reduction swaps two columns if that shortens the first by this factor
+_COUNTED_WEIGHT = 1e4  # makes the rows of stage 0, whose table is largest, decide the reduction
+# Measured costs in multiply-adds: to start a table, to fill one entry, to hold one, and to solve.
+_START_COST, _FILL_COST, _ENTRY_COST, _SOLVE_COST = 1000, 5, 10, 500
+_ZONOTOPE_SHARE = 0.6  # for each skewed coordinate, the share of its range that X'y reaches
 
 
 class Plan(NamedTuple):
@@ -41,16 +47,15 @@ class Plan(NamedTuple):
             extents += counts[members] @ np.abs(steps[members])
             table = math.prod(extents[stage:].tolist())
             depth = float(np.minimum(counts[members], extents[stage] - counts[members]).sum())
-            taps += slices * (table * (depth / 2 + 5) + 1000)
+            taps += slices * (table * (depth / 2 + _FILL_COST) + _START_COST)
             largest = max(largest, table)
             slices *= float(extents[stage])
-            # The values fill a zonotope, which misses the corners of its box.
-            occupied *= 0.6 if before > 1 else 1
+            occupied *= _ZONOTOPE_SHARE if before > 1 else 1
         labelings = math.prod((counts + 1).tolist())
         return Plan(steps, min(slices * occupied, labelings) / 2, taps / 2, largest)
 
     def cost(self) -> float:
-        return 500 * self.points + self.taps + 10 * self.largest_table
+        return _SOLVE_COST * self.points + self.taps + _ENTRY_COST * self.largest_table
 
 
 def plan(rows: Floats, counts: Floats, resolution: float) -> Plan | None:
@@ -58,14 +63,13 @@ def plan(rows: Floats, counts: Floats, resolution: float) -> Plan | None:
 
     ``rows`` has full column rank, and is exact to the relative error ``resolution``.
     """
-    plans = []
-    if len(rows) <= _MOST_STRAYS:
-        plans.append(Plan.of(_with_strays(np.zeros((len(rows), 0), np.int64), counts), counts))
+    bases = [np.zeros((len(rows), 0), np.int64)] if len(rows) <= _MOST_OFF_LATTICE else []
     steps = _integer_coordinates(rows, resolution) if len(rows) > rows.shape[1] else None
     if steps is not None:
-        steps = _shortened(_own_lattice(steps), counts, fixed=0)
-        for first in np.argsort(counts @ np.abs(steps))[:6]:
-            plans.append(Plan.of(_with_strays(_staged(steps, counts, first), counts), counts))
+        steps = _lll_reduced(_in_generated_lattice(steps), counts, fixed=0)
+        shortest = np.argsort(counts @ np.abs(steps))[:_FIRST_COORDINATES]
+        bases += [_staged(steps, counts, first) for first in shortest]
+    plans = [Plan.of(_with_off_lattice(basis, counts), counts) for basis in bases]
     return min(plans, key=Plan.cost, default=None)
 
 
@@ -78,9 +82,9 @@ def _integer_coordinates(rows: Floats, resolution: float) -> Integers | None:
         left -= np.outer(left @ pivot, pivot / (pivot @ pivot))
     coordinates = np.linalg.solve(rows[basis].T, rows.T).T
 
-    denominator, stray = 1, np.zeros(len(rows), dtype=bool)
-    while np.count_nonzero(stray) <= _MOST_STRAYS:
-        scaled = np.where(stray[:, None], 0, coordinates * denominator)
+    denominator, off_lattice = 1, np.zeros(len(rows), dtype=bool)
+    while np.count_nonzero(off_lattice) <= _MOST_OFF_LATTICE:
+        scaled = np.where(off_lattice[:, None], 0, coordinates * denominator)
         off = np.abs(scaled - scaled.round()) > resolution * denominator
         if not off.any():
             return scaled.round().astype(np.int64)
@@ -89,11 +93,11 @@ def _integer_coordinates(rows: Floats, resolution: float) -> Integers | None:
         if abs(nearest - scaled[row, column]) <= resolution * denominator:
             denominator *= nearest.denominator
         else:
-            stray[row] = True
+            off_lattice[row] = True
     return None
 
 
-def _own_lattice(steps: Integers) -> Integers:
+def _in_generated_lattice(steps: Integers) -> Integers:
     """The same rows in a basis of the lattice that they generate, by Euclid's algorithm."""
     left = steps.astype(object)
     basis: list[NDArray[np.object_]] = []
@@ -115,16 +119,16 @@ def _own_lattice(steps: Integers) -> Integers:
     return result
 
 
-def _shortened(steps: Integers, weights: Floats, fixed: int) -> Integers:
-    """The LLL reduction of the columns, which shrinks the tables. It keeps ``fixed`` of them."""
-    steps, roots, k = steps.copy(), np.sqrt(weights)[:, None], 1
+def _lll_reduced(steps: Integers, counts: Floats, fixed: int) -> Integers:
+    """Shorter columns for the same lattice, which shrink the tables. It keeps ``fixed`` of them."""
+    steps, roots, k = steps.copy(), np.sqrt(counts)[:, None], 1
     while k < steps.shape[1]:
-        triangle = np.linalg.qr(roots * steps[:, : k + 1]).R
+        R = np.linalg.qr(roots * steps[:, : k + 1]).R
         for j in reversed(range(k)):
-            multiple = round(triangle[j, k] / triangle[j, j])
+            multiple = round(R[j, k] / R[j, j])
             steps[:, k] -= multiple * steps[:, j]
-            triangle[:, k] -= multiple * triangle[:, j]
-        if k > fixed and np.hypot(*triangle[k - 1 :, k]) < 0.95 * abs(triangle[k - 1, k - 1]):
+            R[:, k] -= multiple * R[:, j]
+        if k > fixed and np.hypot(*R[k - 1 :, k]) < _LOVASZ * abs(R[k - 1, k - 1]):
             steps[:, [k - 1, k]] = steps[:, [k, k - 1]]
             k = max(k - 1, 1)
         else:
@@ -138,18 +142,18 @@ def _staged(steps: Integers, counts: Floats, first: int) -> Integers:
     for stage in range(1, steps.shape[1]):
         counted = steps[:, :stage].any(axis=1)
         if stage == 1:
-            steps = _shortened(steps, np.where(counted, 1e4, 1) * counts, fixed=1)
+            steps = _lll_reduced(steps, np.where(counted, _COUNTED_WEIGHT, 1) * counts, fixed=1)
         added = (counts * ~counted) @ np.abs(steps[:, stage:])
         chosen = stage + int(added.argmin())
         steps[:, [stage, chosen]] = steps[:, [chosen, stage]]
     return steps
 
 
-def _with_strays(steps: Integers, counts: Floats) -> Integers:
+def _with_off_lattice(steps: Integers, counts: Floats) -> Integers:
     """Gives each row that has no step a coordinate of its own, ahead of the others."""
-    strays = np.flatnonzero(~steps.any(axis=1))
+    off_lattice = np.flatnonzero(~steps.any(axis=1))
     # The first coordinate is shared among threads, and the last is the innermost loop.
-    strays = np.roll(strays[np.argsort(-counts[strays], kind="stable")], -1)
-    own = np.zeros((len(steps), len(strays)), dtype=np.int64)
-    own[strays, np.arange(len(strays))] = 1
+    off_lattice = np.roll(off_lattice[np.argsort(-counts[off_lattice], kind="stable")], -1)
+    own = np.zeros((len(steps), len(off_lattice)), dtype=np.int64)
+    own[off_lattice, np.arange(len(off_lattice))] = 1
     return np.hstack([own, steps])
