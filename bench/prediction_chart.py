@@ -5,9 +5,9 @@ from matplotlib import pyplot
 from river import optim
 
 import shtarkov
-from bench.adversary import Adversary, Floats, Predictor
 from bench.harness import save_figure, write_table
 from bench.prediction_rivals import Leader, River
+from tests.adversary import Adversary, Floats, Predictor
 
 EPSILON = 0.5
 HORIZONS = (30, 100, 300, 1000, 3000)

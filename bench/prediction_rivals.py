@@ -6,7 +6,7 @@ import numpy as np
 from river import linear_model, optim
 from scipy.special import expit, softmax
 
-from bench.adversary import Floats
+from tests.adversary import Floats
 
 
 class Leader:

@@ -8,9 +8,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import shtarkov
-from bench.adversary import Adversary, Floats, Predictor
 from bench.harness import show_seconds, write_table
 from bench.prediction_rivals import Leader, NumPyMixture, River
+from tests.adversary import Adversary, Floats, Predictor
 
 EPSILON = 0.5
 SIZES = ((24, 2), (10_000, 1), (200, 2), (1000, 2), (100, 3), (10_000, 2), (10_000, 3), (1000, 10))

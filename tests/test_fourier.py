@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 from scipy.stats import binom
 
 import shtarkov
+from shtarkov._base import native
 from shtarkov._regret.fourier import method as fourier
 from shtarkov._regret.fourier.slices import first_slices, sum_slices
 
@@ -142,13 +143,21 @@ def test_interpolated_slices_stay_within_their_error():
 
 
 @pytest.mark.parametrize("intercept", [False, True])
-def test_the_bits_do_not_depend_on_threads(intercept):
+def test_the_bits_do_not_depend_on_threads(intercept, monkeypatch):
+    monkeypatch.setattr(native, "BRIEF_SECONDS", 0)  # or jobs this short would run on one thread
+    kernel, used = native.core.fourier_shells, set()
+
+    def watched(*arguments):
+        used.add(arguments[-1])
+        return kernel(*arguments)
+
+    monkeypatch.setattr(native.core, "fourier_shells", watched)
     X = normal(300, 2 - intercept)
     one, three = (
         shtarkov.regret(X, 0.1, intercept=intercept, method="fourier", threads=threads)
         for threads in (1, 3)
     )
-    assert one == three
+    assert one == three and used == {1, 3}
 
 
 @pytest.mark.parametrize("scale", [1e-150, 1e150])

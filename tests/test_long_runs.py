@@ -29,7 +29,9 @@ CALLS = {
     "sample": dict(X=RNG.normal(size=(200, 8)), epsilon=0.5, method="sample", tol=0.004, rng=1),
 }
 SMALL = RNG.normal(size=(15, 2))
-VERSION_1 = Path(__file__).parent / "data" / "version-1.checkpoint"
+DATA = Path(__file__).parent / "data"
+VERSION_1 = DATA / "version-1.checkpoint"
+ANSWERS_0_1 = json.loads((DATA / "0.1" / "answers.json").read_text())["checkpoints"]
 
 
 @pytest.fixture(scope="module", params=CALLS)
@@ -162,6 +164,7 @@ def test_a_damaged_or_foreign_file_is_refused(path):
     rewrite(path, b"checkpoint 1", b"checkpoint 2")
     assert_refused(path, "newer format")
     path.write_bytes(good)
+    rewrite(path, b'"result"', b'"unfinished"')
     rewrite(path, shtarkov.instruction_set().encode(), b"other")
     assert_refused(path, "SHTARKOV_ISA=other")
 
@@ -199,6 +202,51 @@ def test_a_full_disk_keeps_the_last_good_state(case, path, monkeypatch, often):
     assert caught.value.errno == errno.ENOSPC
     assert [path.read_bytes()] == good and [*path.parent.iterdir()] == [path]
     assert shtarkov.regret(**call, checkpoint=path) == expected
+
+
+def test_a_finished_checkpoint_gives_its_result_to_any_release(case, path, monkeypatch):
+    call, expected = case
+    shtarkov.regret(**call, checkpoint=path)
+    monkeypatch.setattr(_checkpoint, "__version__", "a later release")
+    monkeypatch.setattr(_checkpoint, "instruction_set", lambda: "another")
+    monkeypatch.setattr(Job, "run", None)
+    before = path.read_bytes()
+    assert shtarkov.regret(**call, checkpoint=path) == expected
+    assert path.read_bytes() == before
+    if "rng" in call:
+        assert_refused(path, "another seed", **call | {"rng": 2})
+
+
+@pytest.mark.parametrize("state", ["unfinished", "finished"])
+@pytest.mark.parametrize("method", ["enumerate", "count", "fourier"])
+def test_a_deterministic_checkpoint_of_0_1_resumes(method, state, path, monkeypatch):
+    answer, watch = ANSWERS_0_1[method], Watch(monkeypatch)
+    shutil.copy(DATA / "0.1" / f"{method}-{state}.checkpoint", path)
+    saved, stages = shards_saved(path), len(header(path)["stages"])
+    # Runs without the checkpoint's runner, such as a forecast, count too.
+    shtarkov.regret(**answer["call"])
+    afresh, watch.shards = watch.shards, 0
+    result = shtarkov.regret(**answer["call"], checkpoint=path)
+    assert abs(result.value - answer["value"]) <= result.error + answer["error"]
+    assert watch.shards <= afresh - saved + 2 * stages < afresh
+    assert header(path)["result"]["value"] == result.value
+
+
+@pytest.mark.parametrize("method", ["enumerate", "count", "fourier"])
+def test_a_checkpoint_of_0_1_whose_shard_disagrees_is_refused(method, path):
+    first, second, rest = (
+        (DATA / "0.1" / f"{method}-unfinished.checkpoint").read_bytes().split(b"\n", 2)
+    )
+    numbers = np.frombuffer(rest[:-32], "<f8") * (1 + 1e-6)
+    content = b"\n".join([first, second, numbers.tobytes()])
+    path.write_bytes(content + hashlib.sha256(content).digest())
+    assert_refused(path, r"resume it with shtarkov 0\.1\.0", **ANSWERS_0_1[method]["call"])
+
+
+@pytest.mark.parametrize("state", ["unfinished", "finished"])
+def test_a_sampled_checkpoint_of_0_1_is_left_and_names_its_release(state, path):
+    shutil.copy(DATA / "0.1" / f"sample-{state}.checkpoint", path)
+    assert_refused(path, r"resume it with shtarkov 0\.1\.0", **ANSWERS_0_1["sample"]["call"])
 
 
 def squares(runner):

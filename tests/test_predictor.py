@@ -6,10 +6,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from adversary import Adversary
 from scipy.special import logsumexp
 
 import shtarkov
-from bench.adversary import Adversary
 from shtarkov import NMLPredictor
 from shtarkov._predict import grid
 from shtarkov._regret.problem import Problem

@@ -7,6 +7,7 @@ import numpy as np
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.dataset import Dataset
+from shtarkov._run import costs
 
 
 class Solution(NamedTuple):
@@ -35,5 +36,5 @@ def minimize(
     width = data.X.shape[1] + data.intercept
     if metric is None:
         metric = np.zeros(width)
-    threads = threads_for(1e-10 * data.size * (width + 8) ** 2, data.threads)
+    threads = threads_for(costs.fit(data.size, width), data.threads)
     return Solution(*core.fit(data, metric, ball, log, start, tolerance, threads))

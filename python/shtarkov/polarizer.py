@@ -14,6 +14,8 @@ from shtarkov._base.errors import LONGEST_UNASKED, LimitError, ToleranceError, d
 from shtarkov._base.results import Estimate
 from shtarkov._base.types import Floats, Seed
 from shtarkov._data.checks import as_vector
+from shtarkov._run import costs
+from shtarkov._run.precision import Interval, draw_until
 from shtarkov._run.shards import Job, Runner
 
 __all__ = ["asymptotic_regret", "regret"]
@@ -22,6 +24,8 @@ _ENUMERATE_ERROR, _WEIGHT_ERROR = 2e-10, 1e-6
 _SAMPLE_TOL = 0.02
 _MOST_ENUMERATED, _MOST_SAMPLED = 36, 1_000_000
 _FEWEST_DRAWS = 256
+_QUANTILE = 2.576  # of the normal law, for 99% on two sides
+_BITS_IN_SHARD = 15
 # Predicted seconds on one thread.
 _A_FEW_SECONDS = 3.0
 
@@ -71,7 +75,7 @@ def regret(
     if len(x) == 0:
         raise ValueError("angles is empty")
     if method == "auto":
-        sampling = _draw_seconds(len(x)) * (1 / max(tol or _SAMPLE_TOL, 1e-12)) ** 2
+        sampling = costs.polarizer_draw(len(x)) * (1 / max(tol or _SAMPLE_TOL, 1e-12)) ** 2
         exact = _enumerate_seconds(len(x)) <= max(_A_FEW_SECONDS, sampling)
         method = "enumerate" if exact else "sample"
     if method == "enumerate":
@@ -105,11 +109,9 @@ def asymptotic_regret(T: float) -> float:
 
 
 def _enumerate_seconds(size: int) -> float:
-    return 3e-9 * size * 2.0 ** (size - 1) if size <= _MOST_ENUMERATED else math.inf
-
-
-def _draw_seconds(size: int) -> float:
-    return 2e-6 + 5e-8 * size
+    return (
+        costs.polarizer_labeling(size) * 2.0 ** (size - 1) if size <= _MOST_ENUMERATED else math.inf
+    )
 
 
 def _enumerate(angles: Floats, tol: float, runner: Runner) -> Estimate:
@@ -123,7 +125,7 @@ def _enumerate(angles: Floats, tol: float, runner: Runner) -> Estimate:
         raise ToleranceError(
             f"method='enumerate' could not reach tol={tol:g}, only {_ENUMERATE_ERROR:g}"
         )
-    shard_bits = max(size - 15, 0)
+    shard_bits = max(size - _BITS_IN_SHARD, 0)
     job = Job("polarizer_enumerate", (angles, shard_bits), 2**shard_bits, _enumerate_seconds(size))
     return Estimate(math.log(2 * runner.sum(job)[0]), _ENUMERATE_ERROR, "enumerate")
 
@@ -137,25 +139,26 @@ def _sample(angles: Floats, tol: float, runner: Runner) -> Estimate:
         )
     # The library's sine reduces a huge angle exactly, which the vector one does not.
     angles = np.arctan2(np.sin(angles), np.cos(angles))
-    allowed = -math.expm1(_WEIGHT_ERROR - tol)
-    sums, drawn, target = np.zeros(2), 0, _FEWEST_DRAWS
-    while True:
-        count = target - drawn
-        arguments = (angles, runner.seed(), drawn)
-        sums += runner.sum(Job("polarizer_sample", arguments, count, count * _draw_seconds(size)))
-        drawn = target
-        mean, square = (sums / drawn).tolist()
+    moments, drawn, each = np.zeros(2), 0, costs.polarizer_draw(size)
+
+    def interval(count: int) -> Interval:
+        nonlocal moments, drawn
+        arguments, more = (angles, runner.seed(), drawn), count - drawn
+        moments += runner.sum(Job("polarizer_sample", arguments, more, more * each))
+        drawn = count
+        mean, square = (moments / count).tolist()
         # At large T the variance comes from rare labels that put a zero of the likelihood near its
         # peak. One imagined draw, off by the whole mean, stands for those not yet seen.
-        variance = max(square / mean**2 - 1, 0) + 1 / drawn
-        spread = 2.576 * (1 + 2 / math.sqrt(drawn)) * math.sqrt(variance / drawn)
-        if spread <= allowed:
-            return Estimate(math.log(mean), _WEIGHT_ERROR - math.log1p(-spread), "sample")
-        excess = spread / max(allowed, 1e-12)
-        needed = drawn * max(excess, excess**2 * (1 - 1 / drawn / variance))
-        if needed * _draw_seconds(size) > LONGEST_UNASKED:
+        variance = max(square / mean**2 - 1, 0) + 1 / count
+        relative = _QUANTILE * (1 + 2 / math.sqrt(count)) * math.sqrt(variance / count)
+        error = -math.log1p(-relative) if relative < 1 else relative + tol
+        return Interval(math.log(mean), error, _WEIGHT_ERROR, 1 / count / variance)
+
+    def permit(count: float) -> None:
+        if count * each > LONGEST_UNASKED:
             raise ToleranceError(
                 f"method='sample' could not reach tol={tol:g}: it would take about "
-                f"{duration(needed * _draw_seconds(size))} on one thread"
+                f"{duration(count * each)} on one thread"
             )
-        target = math.ceil(min(1.1 * needed, 8 * drawn))
+
+    return draw_until(tol, _FEWEST_DRAWS, interval, permit)

@@ -7,6 +7,7 @@ import numpy as np
 
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
+from shtarkov._run import costs
 
 # A coordinate held this tightly adds under 1e-16 nats, and is dropped.
 _PINNED_PENALTY = 1e17
@@ -43,9 +44,7 @@ class Basis(NamedTuple):
 
     @staticmethod
     def of(X: Floats, intercept: bool, threads: int | None = None) -> "Basis":
-        size, columns = X.shape
-        seconds = 3e-10 * min(size, columns) * columns * (size + 30 * min(size, columns))
-        return Basis(*core.reduce(X, intercept, threads_for(seconds, threads)))
+        return Basis(*core.reduce(X, intercept, threads_for(costs.reduce(*X.shape), threads)))
 
     def design(self, epsilon: float | None, radius: float | None = None) -> Design:
         """The design for one class of weights. Its columns are the leading ones of ``rows``."""

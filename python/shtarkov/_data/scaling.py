@@ -6,6 +6,7 @@ import numpy as np
 
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
+from shtarkov._run import costs
 
 _EPSILON = 2.0**-52
 
@@ -23,7 +24,8 @@ class Scaling(NamedTuple):
 
     @staticmethod
     def of(X: Floats, intercept: bool, counts: Floats | None = None) -> "Scaling":
-        return Scaling(*core.standardize(X, intercept, counts, threads_for(X.size * 2e-10)))
+        threads = threads_for(costs.standardize(*X.shape))
+        return Scaling(*core.standardize(X, intercept, counts, threads))
 
     def apply(self, X: Floats) -> Floats:
         scaled = X - self.centre

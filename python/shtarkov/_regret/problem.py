@@ -12,6 +12,7 @@ from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.basis import Design
 from shtarkov._data.dataset import Dataset
+from shtarkov._run import costs
 
 # The solver tells an entry from zero down to this fraction of the largest in its column.
 _RESOLUTION = 1e-14
@@ -84,7 +85,7 @@ class Problem:
         """-F: the infimum of the log loss plus the penalty on these labels, and its error."""
         if self.rank == 0:
             return self.data.size * math.log(2), 1e-15 * self.data.size
-        threads = threads_for(2e-9 * self.data.size * self.rank**2, self.data.threads)
+        threads = threads_for(costs.least_loss(self.data.size, self.rank), self.data.threads)
         loss, error = core.least_loss(self.design, labels, threads)
         # Near ties can stop the solver with a bound that is finite, but too wide to be of use.
         if not error < 0.01:

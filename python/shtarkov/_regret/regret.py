@@ -180,7 +180,7 @@ def _run(
         tol,
     )
     with Runner(rng, problem.data.threads, progress, executor, checkpoint, identity) as runner:
-        return solve(problem, runner, method, tol)
+        return runner.result(lambda: solve(problem, runner, method, tol))
 
 
 def solve(
@@ -220,7 +220,7 @@ class _Candidate:
     def compute(self, runner: Runner, longest: float) -> Estimate:
         if self.obstacle:
             raise LimitError(f"method={self.name!r} cannot serve this input: {self.obstacle}")
-        if self.seconds > longest and not runner.patient:
+        if self.seconds > longest and not runner.allows_long_run:
             raise LimitError(
                 f"method={self.name!r} would take about {duration(self.seconds)} on one thread to "
                 f"reach tol={self.tol:g}; pass checkpoint= or executor= to run it all the same"

@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +14,12 @@ import numpy as np
 from shtarkov import __version__
 from shtarkov._base.atomic import write_whole
 from shtarkov._base.native import instruction_set
+from shtarkov._base.results import Estimate
 from shtarkov._base.types import Floats
 
 _MAGIC = b"shtarkov checkpoint "
 _FORMAT = b"1"
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 _SAVE_SECONDS = 1.0
 _SAVE_SHARE = 0.01  # on a slow disk, saves grow rarer to stay within this share of the run
 
@@ -28,6 +31,12 @@ class _Stage(NamedTuple):
     done: int
     blocks: tuple[Floats, ...]  # the rows so far, or the one row of their sum
     last: Floats  # the row of shard done - 1
+
+    def witnesses(self) -> dict[int, Floats]:
+        """The shards to repeat as a check: the last and, where all rows are kept, the largest."""
+        rows = np.concatenate(self.blocks)
+        largest = int(np.abs(rows).sum(axis=1).argmax())
+        return {self.done - 1: self.last} | ({largest: rows[largest]} if len(rows) > 1 else {})
 
 
 def fingerprint(value: object) -> str:
@@ -56,8 +65,9 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], problem: object) -> None:
         if not isinstance(path, str | os.PathLike):
             raise ValueError(f"checkpoint must be a path, not {path!r}")
-        self._seed: int | None = None
-        self._release = __version__
+        self.seed: int | None = None
+        self.result: Estimate | None = None
+        self._release, self._instruction_set = __version__, instruction_set()
         self._path = Path(path)
         self._problem = fingerprint(problem)
         self._stages: list[_Stage] = []
@@ -70,13 +80,19 @@ class Checkpoint:
 
     def keep_seed(self, seed: int, chosen: bool) -> int:
         """The seed to go on with: the saved one, unless the caller has ``chosen`` another."""
-        if self._seed is None or not self._stages:
-            self._seed = seed
-        elif chosen and seed != self._seed:
+        if self.seed is None or not self._stages:
+            self.seed = seed
+        elif chosen and seed != self.seed:
             raise self._refusal("was started with another seed")
-        return self._seed
+        return self.seed
 
-    def begin(self, job: object, shard: Callable[[int], Floats]) -> tuple[int, tuple[Floats, ...]]:
+    def begin(
+        self,
+        job: object,
+        count: int,
+        shard: Callable[[int], Floats],
+        agree: Callable[[Floats, Floats], bool] | None,
+    ) -> tuple[int, tuple[Floats, ...]]:
         """Move on to the next job, and return how many of its shards are done, and their rows."""
         self._current += 1
         self._job = fingerprint(job)
@@ -85,15 +101,25 @@ class Checkpoint:
         if self._current == len(self._stages):
             return 0, ()
         saved = self._stages[self._current]
-        # Another release may go on with a job if it repeats a saved shard to the bit.
-        if saved.job != self._job or (
-            self._release != __version__ and shard(saved.done - 1).tobytes() != saved.last.tobytes()
-        ):
+        same_job, same_release = saved.job == self._job, self._release == __version__
+        if same_job and same_release:
+            return saved.done, saved.blocks
+        finished = self._current + 1 < len(self._stages)
+        fits = saved.done == count if finished else saved.done <= count
+        if agree is None:  # another release may mean something else by the same draws
+            fits, agree = fits and same_job, np.array_equal
+        if not (fits and all(agree(row, shard(i)) for i, row in saved.witnesses().items())):
             raise self._refusal(
-                f"was computed in another way: resume it with shtarkov {self._release} on the "
-                "kind of machine that wrote it"
+                f"was computed in another way: resume it with shtarkov {self._release} and "
+                f"SHTARKOV_ISA={self._instruction_set}"
             )
         return saved.done, saved.blocks
+
+    def finish(self, result: Estimate) -> Estimate:
+        """Keep the result, unless it was found without the saved stages, which must not be lost."""
+        if self._current + 1 >= len(self._stages):
+            self.result, self._unsaved = result, True
+        return result
 
     def record(self, done: int, blocks: tuple[Floats, ...], last: Floats) -> None:
         """Note the progress of the current job, and save it if a save is due."""
@@ -114,7 +140,8 @@ class Checkpoint:
             "release": __version__,
             "instruction_set": instruction_set(),
             "problem": self._problem,
-            "seed": self._seed,
+            "seed": self.seed,
+            "result": self.result and asdict(self.result),
             "stages": [
                 {"job": job, "done": done, "rows": sum(map(len, blocks)), "width": len(last)}
                 for job, done, blocks, last in self._stages
@@ -142,7 +169,7 @@ class Checkpoint:
             if file.read(len(_MAGIC)) != _MAGIC:
                 raise self._refusal("is damaged, or is not a checkpoint")
             content = _MAGIC + file.read()
-        content, checksum = content[:-32], content[-32:]
+        content, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
         if hashlib.sha256(content).digest() != checksum:
             raise self._refusal("is damaged: its checksum is wrong")
         first_line, _, content = content.partition(b"\n")
@@ -152,13 +179,16 @@ class Checkpoint:
         header = json.loads(second_line)
         if header["problem"] != self._problem:
             raise self._refusal("belongs to another problem: the features or the options differ")
-        if header["instruction_set"] != instruction_set():
+        self.seed, self._release = header["seed"], header["release"]
+        self._instruction_set = header["instruction_set"]
+        if header.get("result"):
+            self.result = Estimate(**header["result"])
+        elif self._release == __version__ and self._instruction_set != instruction_set():
             raise self._refusal(
                 f"was computed with {header['instruction_set']}, which rounds differently from "
                 f"{instruction_set()}: resume it with SHTARKOV_ISA={header['instruction_set']} "
                 "on a processor that has it"
             )
-        self._seed, self._release = header["seed"], header["release"]
         numbers = np.frombuffer(content, "<f8")
         for saved in header["stages"]:
             block, numbers = np.split(numbers, [(saved["rows"] + 1) * saved["width"]])

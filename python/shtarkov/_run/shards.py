@@ -12,6 +12,7 @@ import numpy as np
 
 from shtarkov._base.arguments import as_generator
 from shtarkov._base.native import core, threads_for
+from shtarkov._base.results import Estimate
 from shtarkov._base.types import Floats, Seed
 
 if TYPE_CHECKING:
@@ -33,13 +34,16 @@ class Job:
 
     ``core.<kernel>(*arguments, first, count, threads)`` returns one row of floats for each shard
     from ``first`` on. The arguments are arrays, numbers and tuples of them. ``seconds`` is a rough
-    time for the whole job on one thread; it steers batching and never changes a result.
+    time for the whole job on one thread; it steers batching and never changes a result. A
+    deterministic method gives ``agree``, which tells whether two rows of one shard are equal to
+    within their errors; it can then resume the checkpoints of other releases.
     """
 
     kernel: str
     arguments: tuple[Any, ...]
     count: int
     seconds: float
+    agree: Callable[[Floats, Floats], bool] | None = None
 
     def run(self, first: int, count: int, threads: int | None) -> Floats:
         threads = threads_for(self.seconds * count / self.count, threads)
@@ -85,8 +89,8 @@ class Runner:
             self._saved.flush()
 
     @property
-    def patient(self) -> bool:
-        """Has the caller prepared for a very long run?"""
+    def allows_long_run(self) -> bool:
+        """An executor or a checkpoint shows that the caller has prepared for one."""
         return self.executor is not None or self.checkpoint is not None
 
     def seed(self) -> int:
@@ -95,6 +99,14 @@ class Runner:
             seed = int(as_generator(self.rng).integers(2**63))
             self._seed = self._saved.keep_seed(seed, self.rng is not None) if self._saved else seed
         return self._seed
+
+    def result(self, compute: Callable[[], Estimate]) -> Estimate:
+        """The result of the whole call: that of a finished checkpoint, or computed and saved."""
+        if self._saved is None:
+            return compute()
+        if self._saved.seed is not None:
+            self.seed()  # refuses a checkpoint of another seed
+        return self._saved.result or self._saved.finish(compute())
 
     def sum(self, job: Job) -> Floats:
         """The rows of all shards, added one at a time in order, so that batching changes no bit."""
@@ -109,7 +121,7 @@ class Runner:
         return self._run(job, _append)
 
     def _is_brief(self, job: Job) -> bool:
-        return job.seconds < _BATCH_SECONDS and not self.progress and not self.patient
+        return job.seconds < _BATCH_SECONDS and not self.progress and not self.allows_long_run
 
     def _run(self, job: Job, fold: Callable[[_Blocks, Floats], _Blocks]) -> Floats:
         done, blocks = self._resume(job, fold is _add)
@@ -129,7 +141,9 @@ class Runner:
         if self._saved is None:
             return 0, ()
         identity = (job.kernel, job.arguments, job.count, "sum" if summed else "stack")
-        return self._saved.begin(identity, lambda shard: job.run(shard, 1, 1)[0])
+        return self._saved.begin(
+            identity, job.count, lambda shard: job.run(shard, 1, 1)[0], job.agree
+        )
 
     def _batches(self, job: Job, done: int) -> Generator[Floats, None, None]:
         seconds_each = job.seconds / job.count

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from shtarkov._base.arguments import as_numbers
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
+from shtarkov._run import costs
 from shtarkov.theory._arrays import Numbers, unwrapped
 from shtarkov.theory._law import Law, LawName
 
@@ -174,7 +175,7 @@ def _leading_term(horizons: Floats, law: Law) -> Floats:
 def _log_integrals(law: Law, penalties: Numbers, horizons: Numbers) -> Floats:
     shape = np.broadcast(penalties, horizons).shape
     epsilon, T = np.full(shape, penalties), np.full(shape, horizons)
-    threads = threads_for(2e-7 * epsilon.size)
+    threads = threads_for(costs.information_integrals(epsilon.size))
     logs: Floats = core.log_information_integrals(*law, epsilon, T, threads)
     return logs.reshape(shape)
 

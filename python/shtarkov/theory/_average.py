@@ -1,23 +1,29 @@
 """Averages over sampled designs."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
-from shtarkov._base.arguments import as_count, as_generator, as_nonnegative, as_positive
+from shtarkov._base.arguments import as_count, as_generator, as_nonnegative, as_positive, as_threads
 from shtarkov._base.errors import LONGEST_UNASKED, LimitError, ToleranceError, duration
+from shtarkov._base.native import threads_for
 from shtarkov._base.results import Estimate, with_error
 from shtarkov._base.types import Floats, Seed
 from shtarkov._regret.problem import Problem
 from shtarkov._regret.regret import predicted_seconds, solve
-from shtarkov._run.shards import Runner
+from shtarkov._run.precision import Interval, draw_until
+from shtarkov._run.shards import Job, Runner
 from shtarkov.theory._law import Law, LawName
 from shtarkov.theory._mean_sum import log_expected_sum
 
 _MOST_ENTRIES = 10**8
 _FEWEST_DESIGNS = 40
-_OVERHEAD_SECONDS = 1e-4
+_OVERHEAD_SECONDS = 1e-4  # of one call of a method
+_LONGEST_SIDE_BY_SIDE = 0.25  # seconds for a design; Ctrl-C waits for those under way
+_LOOSEST_TOL = 0.02  # for one design's regret
+_EXACT_TOL_RATIO = 30  # a deterministic error does not average out, so it must be this much less
 _TAIL = 0.005  # on each side of a 99% interval
 
 
@@ -82,6 +88,7 @@ def average_regret(
     tol: float = 0.01,
     rng: Seed = None,
     threads: int | None = None,
+    progress: bool | None = None,
 ) -> Estimate:
     r"""The average minimax regret :math:`E[\log S]`, in nats, from the regrets of sampled designs.
 
@@ -96,9 +103,8 @@ def average_regret(
         The penalty. Zero leaves the weights unbounded.
     tol : float
         The largest error to accept.
-    rng : int or numpy.random.Generator, optional
-    threads : int, optional
-        The default is OpenMP's current limit. It does not change the result.
+    rng, threads, progress
+        As in `shtarkov.regret`.
 
     Returns
     -------
@@ -117,21 +123,17 @@ def average_regret(
     1.22
     """
     tol = as_positive(tol, "tol")
-    designs = _Designs(T, d, epsilon, features, rng, threads)
+    designs = _Designs(T, d, epsilon, features, Runner(rng, as_threads(threads), progress))
     # The gap is of second order in each regret's error; the plain mean is of first order.
     log_mean = designs.log_mean(min(tol / 10, 1e-4))
-    each_tol = min(tol / 3 if log_mean is None else 2 * tol, 0.02)
-    count = _FEWEST_DESIGNS
-    while True:
+    each_tol = min(tol / 3 if log_mean is None else 2 * tol, _LOOSEST_TOL)
+
+    def interval(count: int) -> Interval:
         designs.extend(count, each_tol)
-        value, spread, floor = designs.plain_mean() if log_mean is None else designs.gap(log_mean)
-        if spread + floor <= tol:
-            return Estimate(max(value, 0.0), spread + floor, "sample")
-        if floor > 0.7 * tol:
-            raise ToleranceError(f"average_regret could not reach tol={tol:g}, only {floor:.2g}")
-        needed = count * (spread / (tol - floor)) ** 2
-        designs.check_duration(needed / 3)
-        count = math.ceil(min(1.2 * needed, 4 * count))
+        return designs.plain_mean() if log_mean is None else designs.gap(log_mean)
+
+    # The margins on a few designs overstate the need, by up to three times.
+    return draw_until(tol, _FEWEST_DESIGNS, interval, lambda need: designs.check_duration(need / 3))
 
 
 def relative_variance(
@@ -143,6 +145,7 @@ def relative_variance(
     designs: int = 200,
     rng: Seed = None,
     threads: int | None = None,
+    progress: bool | None = None,
 ) -> Estimate:
     r"""The relative variance :math:`\mathrm{Var}[S] / E[S]^2`, from sampled designs.
 
@@ -150,7 +153,7 @@ def relative_variance(
 
     Parameters
     ----------
-    T, d, epsilon, features, rng, threads
+    T, d, epsilon, features, rng, threads, progress
         As in `average_regret`.
     designs : int
         How many to sample, at least 40. The error is near ``4 / sqrt(designs)`` of the value.
@@ -167,9 +170,9 @@ def relative_variance(
     True
     """
     count = as_count(designs, "designs", _FEWEST_DESIGNS)
-    sample = _Designs(T, d, epsilon, features, rng, threads)
-    sample.extend(count, min(0.25 / math.sqrt(as_count(T, "T")), 0.02))
-    values, errors = np.transpose(sample.regrets)
+    sample = _Designs(T, d, epsilon, features, Runner(rng, as_threads(threads), progress))
+    sample.extend(count, min(0.25 / math.sqrt(as_count(T, "T")), _LOOSEST_TOL))
+    values, errors = sample.regrets.T[:2]
     ratios = np.exp(values - values.max())
     ratios /= ratios.mean()
     squares = (ratios - 1) ** 2 * (count / (count - 1))
@@ -177,18 +180,27 @@ def relative_variance(
     return Ratio(float(squares.mean()), _spread_of_squares(squares) + floor, "sample")
 
 
+class _Regrets(Job):
+    """Each shard draws a design, and gives its regret, the error, and whether it was sampled."""
+
+    def run(self, first: int, count: int, threads: int | None) -> Floats:
+        designs, start = self.arguments
+        indices, each = range(start + first, start + first + count), self.seconds / self.count
+        # Brief designs would only queue for the interpreter, and long ones use threads themselves.
+        if (workers := threads_for(each, threads)) < 2 or each > _LONGEST_SIDE_BY_SIDE:
+            return np.array([designs.regret(index, threads) for index in indices])
+        with ThreadPoolExecutor(workers) as pool:
+            return np.array(list(pool.map(designs.regret, indices, [1] * count)))
+
+
 class _Designs:
     """A growing sample of designs, and their regrets."""
 
-    def __init__(
-        self, T: float, d: int, epsilon: float, features: LawName, rng: Seed, threads: int | None
-    ) -> None:
+    def __init__(self, T: float, d: int, epsilon: float, features: LawName, runner: Runner) -> None:
         self.law, self.size, self.features = Law.checked(d, features), as_count(T, "T"), features
-        self.epsilon, self.threads = as_nonnegative(epsilon, "epsilon"), threads
-        self.generator = as_generator(rng)
-        self.regrets: list[tuple[float, float]] = []
-        self.sampled: list[bool] = []
-        self.method, self.tol, self.seconds_each = "auto", 0.0, 0.0
+        self.epsilon, self.runner = as_nonnegative(epsilon, "epsilon"), runner
+        self.regrets = np.empty((0, 3))  # the rows of `_Regrets`
+        self.method, self.tols, self.seconds_each = "auto", {"auto": 0.0}, 0.0
 
     def log_mean(self, tol: float) -> Estimate | None:
         """log E[S], where the quadrature is quick."""
@@ -197,7 +209,7 @@ class _Designs:
             return None
         try:
             return log_expected_sum(
-                self.size, d, self.epsilon, self.features, tol=tol, threads=self.threads
+                self.size, d, self.epsilon, self.features, tol=tol, threads=self.runner.threads
             )
         except ToleranceError:
             return None
@@ -216,26 +228,32 @@ class _Designs:
             )
 
     def extend(self, count: int, tol: float) -> None:
-        while len(self.regrets) < count:
-            X = random_design(self.size, self.law.dimension, self.features, rng=self.generator)
-            problem = Problem.checked(X, self.epsilon, None, False, self.threads)
-            if not self.regrets:
-                self._choose_method(problem, tol)
-                self.check_duration(count)
-            runner = Runner(self.generator, self.threads, progress=False)
-            try:
-                estimate = solve(problem, runner, self.method, self.tol)
-            except (LimitError, ToleranceError):
-                estimate = solve(problem, runner, "auto", tol)
-            self.regrets.append((estimate.value, estimate.error))
-            self.sampled.append(estimate.method == "sample")
+        if len(self.regrets) == 0:
+            self._choose_method(self._draw(0, self.runner.threads)[0], tol)
+            self.check_duration(count)
+        more = count - len(self.regrets)
+        job = _Regrets("regrets", (self, len(self.regrets)), more, more * self.seconds_each)
+        self.regrets = np.concatenate([self.regrets, self.runner.stack(job)])
+
+    def regret(self, index: int, threads: int | None) -> tuple[float, float, bool]:
+        problem, runner = self._draw(index, threads)
+        try:
+            estimate = solve(problem, runner, self.method, self.tols[self.method])
+        except (LimitError, ToleranceError):
+            estimate = solve(problem, runner, "auto", self.tols["auto"])
+        return estimate.value, estimate.error, estimate.method == "sample"
+
+    def _draw(self, index: int, threads: int | None) -> tuple[Problem, Runner]:
+        rng = np.random.default_rng([self.runner.seed(), index])
+        X = random_design(self.size, self.law.dimension, self.features, rng=rng)
+        return Problem.checked(X, self.epsilon, None, False, threads), Runner(rng, threads, False)
 
     def _choose_method(self, problem: Problem, tol: float) -> None:
         """The quickest. Sampling gets the looser tolerance, since its noise averages out."""
-        seconds = predicted_seconds(problem, tol / 30)
+        seconds = predicted_seconds(problem, tol / _EXACT_TOL_RATIO)
         seconds["sample"] = predicted_seconds(problem, tol)["sample"]
         self.method = min(seconds, key=seconds.__getitem__)
-        self.tol = tol if self.method == "sample" else tol / 30
+        self.tols = {self.method: tol / _EXACT_TOL_RATIO} | {"sample": tol, "auto": tol}
         self.seconds_each = seconds[self.method] + _OVERHEAD_SECONDS
 
     def bias(self, first_order: Floats, second_order: Floats) -> float:
@@ -243,26 +261,26 @@ class _Designs:
 
         A sampled S has no bias, and its standard deviation is the error over 2.58.
         """
-        return float(np.where(self.sampled, second_order / 6, first_order + second_order).mean())
+        sampled = self.regrets[:, 2]
+        return float(np.where(sampled, second_order / 6, first_order + second_order).mean())
 
-    def plain_mean(self) -> tuple[float, float, float]:
-        """The mean regret, its sampling error, and the error that more designs would not remove."""
+    def plain_mean(self) -> Interval:
         from scipy.special import stdtrit
 
-        values, errors = np.transpose(self.regrets)
+        values, errors = self.regrets.T[:2]
         count = len(values)
         # The last factor allows for the skewness of the regrets.
         quantile = stdtrit(count - 1, 1 - _TAIL) * (1 + 1 / math.sqrt(count))
         spread = quantile * values.std(ddof=1) / math.sqrt(count)
-        return float(values.mean()), float(spread), self.bias(errors, errors**2)
+        return Interval(float(values.mean()), float(spread), self.bias(errors, errors**2))
 
-    def gap(self, log_mean: Estimate) -> tuple[float, float, float]:
-        """The same from E[log S] = log E[S] - E[exp(x) - 1 - x], where x = log(S / E[S])."""
-        values, errors = np.transpose(self.regrets)
+    def gap(self, log_mean: Estimate) -> Interval:
+        """The mean from E[log S] = log E[S] - E[exp(x) - 1 - x], where x = log(S / E[S])."""
+        values, errors = self.regrets.T[:2]
         x = values - log_mean.value
         gaps = np.expm1(x) - x
         floor = self.bias(np.abs(np.expm1(x)) * errors, np.exp(x) * errors**2) + log_mean.error
-        return log_mean.value - float(gaps.mean()), _spread_of_squares(gaps), floor
+        return Interval(log_mean.value - float(gaps.mean()), _spread_of_squares(gaps), floor)
 
 
 def _spread_of_squares(squares: Floats) -> float:

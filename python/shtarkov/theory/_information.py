@@ -11,6 +11,7 @@ from shtarkov._base.migrations import Stored
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.checks import as_vector
+from shtarkov._run import costs
 from shtarkov.theory._arrays import Numbers, unwrapped
 from shtarkov.theory._law import Law, LawName
 
@@ -63,7 +64,8 @@ def information_eigenvalues(norm: ArrayLike, d: int, features: LawName = "ball")
     array([0.05   , 0.03008])
     """
     law, norms = Law.checked(d, features), as_numbers(norm, "norm", at_least=0, at_most=1e300)
-    logs = core.log_eigenvalues(*law, norms.ravel(), threads_for(1e-6 * norms.size))
+    threads = threads_for(costs.information_eigenvalues(norms.size))
+    logs = core.log_eigenvalues(*law, norms.ravel(), threads)
     along, across = logs.T.reshape(2, *norms.shape)
     return _from_logs(along, across, law)
 

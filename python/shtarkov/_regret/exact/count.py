@@ -12,6 +12,7 @@ from shtarkov._base.types import Floats
 from shtarkov._data.dataset import distinct_rows
 from shtarkov._regret.exact import error_budget, lattice
 from shtarkov._regret.problem import Problem
+from shtarkov._run import costs
 from shtarkov._run.shards import Job, Runner
 
 DEFAULT_TOL = error_budget.DEFAULT_TOL
@@ -22,6 +23,11 @@ MAX_TABLE = 2**25
 # The core keeps logarithms of the counts past this many rows.
 _MOST_PLAIN_ROWS = 1000
 _SHARD_SECONDS = 0.005
+# Checkpoints rest on the division into shards, so it follows costs that are never refitted.
+_SHARD_COSTS = (
+    costs.count_statistic._replace(nanoseconds=(2, 0.5, 0.05, 3)),
+    costs.count_table._replace(nanoseconds=(0.06, 0.5)),
+)
 
 
 class _Groups(NamedTuple):
@@ -43,9 +49,7 @@ def obstacle(problem: Problem) -> str | None:
 
 
 def predicted_seconds(problem: Problem, tol: float) -> float:
-    groups, d = _groups(problem), problem.rank
-    each: float = len(groups.rows) * (2 + 0.5 * d + 0.05 * d * d) + 3 * groups.plan.steps.shape[1]
-    return 1e-9 * groups.plan.points * each + _table_seconds(groups)
+    return _seconds(_groups(problem), problem.rank, costs.count_statistic, costs.count_table)
 
 
 def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
@@ -71,13 +75,17 @@ def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
     tolerance = error_budget.solver_tolerance("count", tol, rounding)
 
     seconds = predicted_seconds(problem, tol)
-    table = core.count_first_table(steps, counts, threads_for(_table_seconds(groups), 1))
+    threads = threads_for(costs.count_table(groups.plan.taps, logarithms), 1)
+    table = core.count_first_table(steps, counts, threads)
     values = int(counts @ steps[:, 0]) // 2 + 1
-    width = math.ceil(values / max(1, min(values, seconds / _SHARD_SECONDS)))
+    shards = _seconds(groups, problem.rank, *_SHARD_COSTS) / _SHARD_SECONDS
+    width = math.ceil(values / max(1, min(values, shards)))
     noise = float(size * (4e-16 + off_lattice))
     design = problem.design._replace(rows=np.ascontiguousarray(rows), counts=counts)
     arguments = (design, steps, spread, table, width, tolerance, noise)
-    sums = runner.sum(Job("count", arguments, math.ceil(values / width), seconds))
+    sums = runner.sum(
+        Job("count", arguments, math.ceil(values / width), seconds, error_budget.agree)
+    )
     return error_budget.estimate("count", tol, rounding, sums)
 
 
@@ -88,8 +96,10 @@ def _groups(problem: Problem) -> _Groups:
     return groups
 
 
-def _table_seconds(groups: _Groups) -> float:
-    return groups.plan.taps * (5e-10 if groups.counts.sum() > _MOST_PLAIN_ROWS else 6e-11)
+def _seconds(groups: _Groups, rank: int, statistic: costs.Cost, table: costs.Cost) -> float:
+    plan, in_logs = groups.plan, groups.counts.sum() > _MOST_PLAIN_ROWS
+    each = statistic(len(groups.rows), rank, plan.steps.shape[1])
+    return plan.points * each + table(plan.taps, in_logs)
 
 
 def _find_groups(problem: Problem) -> _Groups | str:

@@ -9,6 +9,7 @@ from shtarkov._base.types import Floats
 from shtarkov._data.basis import Design
 from shtarkov._regret.exact import error_budget
 from shtarkov._regret.problem import Problem
+from shtarkov._run import costs
 from shtarkov._run.shards import Job, Runner
 
 DEFAULT_TOL = error_budget.DEFAULT_TOL
@@ -38,7 +39,8 @@ def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
         design = design._replace(rows=design.rows[problem.data.X.any(axis=1)])
     bits, rounding = _shard_bits(design), _rounding(problem, design)
     arguments = (design, bits, error_budget.solver_tolerance("enumerate", tol, rounding))
-    sums = runner.sum(Job("enumerate", arguments, 1 << bits, predicted_seconds(problem, tol)))
+    seconds = predicted_seconds(problem, tol)
+    sums = runner.sum(Job("enumerate", arguments, 1 << bits, seconds, error_budget.agree))
     return error_budget.estimate("enumerate", tol, rounding, 2 * sums)
 
 
@@ -75,8 +77,8 @@ def _rounding(problem: Problem, design: Design) -> float:
 
 
 def _seconds_each(problem: Problem, size: int) -> float:
-    """Time for one labeling on one thread: a fit to measurements with AVX-512."""
+    """Time for one labeling on one thread."""
     d = problem.rank
-    seconds = 1e-9 * (size * (0.4 + 0.03 * d + 0.03 * d * d) + 0.008 * d**3)
+    seconds = costs.enumerate_labeling(size, d)
     barely_held = problem.design.metric[-1] < 1e-3 and 4 * d > size
     return seconds * (1.6 if problem.design.ball else 1) * (4 if barely_held else 1)

@@ -7,6 +7,7 @@ from shtarkov._base.results import Estimate
 from shtarkov._base.types import Floats
 
 DEFAULT_TOL = 1e-9
+_SHARD_ROUNDING = 1e-11  # relative; what the order of additions can change in one shard
 
 
 def solver_tolerance(method: str, tol: float, rounding: float) -> float:
@@ -17,6 +18,11 @@ def solver_tolerance(method: str, tol: float, rounding: float) -> float:
             f"{rounding:.2g} on this input, so ask for tol={2 * rounding:.1g} or more"
         )
     return min(0.95 * (tol - rounding), 1e-4)
+
+
+def agree(first: Floats, second: Floats) -> bool:
+    """Do two results of one shard overlap? Each is a sum, and a bound on its solves' errors."""
+    return bool(abs(first[0] - second[0]) <= first[1] + second[1] + _SHARD_ROUNDING * first[0])
 
 
 def estimate(method: str, tol: float, rounding: float, sums: Floats) -> Estimate:

@@ -54,9 +54,11 @@ def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
     work = Work.of(problem, runner, math.inf)
     seconds = _forecast_seconds(work, goal)
     best = Estimate(math.nan, math.inf, "fourier")
-    if seconds <= _LONGEST_UNPREPARED or runner.patient:
+    if seconds <= _LONGEST_UNPREPARED or runner.allows_long_run:
         budget = max(_LEAST_BUDGET, _OVERRUN * seconds)
-        work.seconds = 10 * budget if runner.patient else min(budget, 2 * _LONGEST_UNPREPARED)
+        work.seconds = (
+            10 * budget if runner.allows_long_run else min(budget, 2 * _LONGEST_UNPREPARED)
+        )
         best = _best_estimate(work, goal, problem.rounding)
         if best.error <= tol:
             return best

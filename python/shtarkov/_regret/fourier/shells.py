@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from shtarkov._run.shards import Job, Runner
 _AXES = 4
 _WINDOWS = 4
 _SHARD_SECONDS = 0.02
+_SHELL_ROUNDING = 1e-9  # relative
 _CALL_SECONDS = 1e-4
 _MAX_SHELLS = 500_000
 # The width in t of the bend that makes the integrand vanish smoothly at the origin.
@@ -101,6 +103,14 @@ class Work:
         self.seconds -= seconds
 
 
+def _agree(allowance: float, first: Floats, second: Floats) -> bool:
+    """Do two results of one shard have the same mass, and values within their allowances?"""
+    close = partial(np.allclose, rtol=_SHELL_ROUNDING, equal_nan=True)
+    values, mass = slice(_WINDOWS), _WINDOWS
+    atol = 2 * allowance if allowance < math.inf else 0
+    return close(first[mass], second[mass]) and close(first[values], second[values], atol=atol)
+
+
 class Shells:
     """Shells ``w = radii(t) * omega``, for unit vectors omega and t from `start` to `end`.
 
@@ -180,7 +190,8 @@ class Shells:
         table = table.repeat(parts, axis=0)
         table[:, -2] += np.arange(len(table))
         arguments = (self.work.design, self.work.counts, table, self.ones, *window, survey)
-        job = Job("fourier_shells", arguments, len(table), float(seconds.sum()))
+        agree = partial(_agree, allowance)
+        job = Job("fourier_shells", arguments, len(table), float(seconds.sum()), agree)
         sums = np.add.reduceat(self.work.runner.stack(job), starts)
         if np.isnan(sums).any():
             raise OutOfReach

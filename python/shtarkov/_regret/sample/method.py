@@ -155,7 +155,7 @@ def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
     pilot = run_pilot(draws, worth)
     if delicate:
         pilot = pilot._replace(effort=pilot.effort._replace(single=False))
-    if not (separable or pilot.is_reliable or runner.patient):
+    if not (separable or pilot.is_reliable or runner.allows_long_run):
         raise _refusal(
             tol,
             "a few of the first draws outweigh all the rest, as happens when the weights are held "
@@ -181,7 +181,7 @@ def _draw_to_tolerance(
     # Rare weights show in more draws, so take those that cost next to nothing.
     target = max(target, min(2048, 0.01 / draws.seconds(pilot.effort)))
     while True:
-        if not draws.runner.patient:
+        if not draws.runner.allows_long_run:
             _check_duration(tol, draws.seconds(pilot.effort), needed, variance)
         sums += draws.sum(pilot.prior, pilot.effort, math.ceil(target - sums[0]), reference)
         moments = _Moments.of(sums, math.exp(log_known - reference))

@@ -237,7 +237,7 @@ def _tame(draws: Draws, best: Trial) -> Trial:
     """
     for stages, count, seconds in _TAMING:
         effort = best.effort._replace(stages=stages)
-        too_long = draws.seconds(effort, count) > seconds and not draws.runner.patient
+        too_long = draws.seconds(effort, count) > seconds and not draws.runner.allows_long_run
         if best.is_reliable or too_long:
             break
         if stages > 1 or count > len(best.records.log_weight):

@@ -1,0 +1,33 @@
+"""Forecasts of time on one thread. `python -m bench.costs` refits them.
+
+They choose methods, threads and batches, and refuse hopeless work. They are the same on every
+machine, so those choices are too. No error bound and no division into shards may rest on them.
+"""
+
+from collections.abc import Callable
+from operator import mul
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    """Called with the sizes of a piece of work, it gives seconds: a weighted sum of terms."""
+
+    terms: Callable[..., tuple[float, ...]]
+    nanoseconds: tuple[float, ...]
+
+    def __call__(self, *sizes: float) -> float:
+        return 1e-9 * float(sum(map(mul, self.terms(*sizes), self.nanoseconds)))
+
+
+# T is a number of rows, d of columns or weights, and n of like items.
+standardize = Cost(lambda T, d: (T, T * d), (0, 0.2))
+reduce = Cost(lambda T, d: (T * d, T * d * min(T, d), d * min(T, d) ** 2), (0, 0.3, 9))
+fit = Cost(lambda T, d: (T, T * d, T * d * d), (6.4, 1.6, 0.1))
+least_loss = Cost(lambda T, d: (T, T * d, T * d * d), (0, 0, 2))
+enumerate_labeling = Cost(lambda T, d: (T, T * d, T * d * d, d**3), (0.4, 0.03, 0.03, 0.008))
+count_statistic = Cost(lambda T, d, axes: (T, T * d, T * d * d, axes), (2, 0.5, 0.05, 3))
+count_table = Cost(lambda n, in_logs: (0, n) if in_logs else (n, 0), (0.06, 0.5))
+polarizer_labeling = Cost(lambda T: (T,), (3,))
+polarizer_draw = Cost(lambda T: (1, T), (2000, 50))
+information_eigenvalues = Cost(lambda n: (n,), (1000,))
+information_integrals = Cost(lambda n: (n,), (200,))
