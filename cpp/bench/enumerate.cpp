@@ -76,7 +76,7 @@ int main() {
   std::printf("| d | log S | ns a labeling | ns at the peak | share of the peak |\n");
   std::printf("| --- | --- | --- | --- | --- |\n");
   for (int d : {1, 2, 3, 5, 8, 16}) {
-    const Reduction reduced = reduce(rows_in_ball(size, d).data(), size, d, false, 1);
+    const Reduction reduced = reduce({rows_in_ball(size, d).data(), size, d}, false, 1);
     std::vector<double> metric;
     for (double scale : reduced.scales) metric.push_back(2 * epsilon / (scale * scale));
     const Enumeration enumeration{

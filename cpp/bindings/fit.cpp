@@ -1,6 +1,7 @@
 #include "methods/fit/fit.hpp"
 
 #include "bindings/common.hpp"
+#include "loss/row_model.hpp"
 
 namespace shtarkov::bindings {
 
@@ -32,6 +33,17 @@ const Registration fit_bindings([](py::module_& module) {
                               s.separated, s.binding, s.overlaps, s.uncertainty);
       },
       "data"_a, "metric"_a, "ball"_a, "log"_a, "start"_a, "tolerance"_a, "threads"_a);
+
+  module.def(
+      "hessian",
+      [](const py::handle& dataset, const Array& w, int threads) {
+        const DatasetView data(dataset);
+        const double* at = sized(w, data.dimension());
+        std::vector<double> packed;
+        run_released(threads, [&] { packed = RowModel(data, threads).sum_rows(at, true).hessian; });
+        return to_array(std::move(packed), {std::ssize(packed)});
+      },
+      "data"_a, "w"_a, "threads"_a);
 });
 
 }  // namespace shtarkov::bindings

@@ -1,11 +1,10 @@
 #include "data/reduce.hpp"
 
 #include <Eigen/Eigenvalues>
-#include <algorithm>
-#include <cmath>
 #include <limits>
-#include <numeric>
 #include <optional>
+
+#include "data/rank.hpp"
 
 namespace shtarkov {
 namespace {
@@ -13,126 +12,12 @@ namespace {
 using Eigen::MatrixXd;
 using Eigen::RowVectorXd;
 using Eigen::VectorXd;
-using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 using Spectrum = Eigen::SelfAdjointEigenSolver<MatrixXd>;  // the eigenvalues rise
 
-constexpr Index block_rows = 256;
-constexpr Index panel_rows = 64 * block_rows;
 // From this rank on, Jacobi's sweeps cost several times a symmetric eigenproblem.
 constexpr Index large_rank = 40;
 // The largest ratio of eigenvalues at which a Gram matrix is decomposed in place of X.
 constexpr double well_conditioned = 1e5;
-
-// X with each column scaled by a power of two to a largest entry near 1, then centred.
-struct Columns {
-  Eigen::Map<const RowMajor> raw;
-  RowVectorXd factor, mean, raw_norm;
-  double least_factor;  // that of the largest entry
-
-  Columns(const double* X, Index size, Index columns, bool centred) : raw(X, size, columns) {
-    factor = mean = raw_norm = RowVectorXd::Zero(columns);
-    for (Index t = 0; t < size; ++t) factor = factor.cwiseMax(raw.row(t).cwiseAbs());
-    const auto inverse_power = [](double x) {
-      return x > 0 ? std::ldexp(1.0, -std::max(std::ilogb(x), -1000)) : 1;
-    };
-    least_factor = inverse_power(columns ? factor.maxCoeff() : 0);
-    for (double& f : factor) f = inverse_power(f);
-    for (Index t = 0; t < size; ++t) raw_norm += raw.row(t).cwiseProduct(factor).cwiseAbs2();
-    raw_norm = raw_norm.cwiseSqrt();
-    // The second pass removes the rounding of the first, which would pass for a direction.
-    for (int pass = 0; centred && pass < 2; ++pass) {
-      RowVectorXd total = RowVectorXd::Zero(columns);
-      for (Index t = 0; t < size; ++t) total += raw.row(t).cwiseProduct(factor) - mean;
-      mean += total / double(size);
-    }
-  }
-
-  Index panel() const { return std::max(panel_rows, 16 * raw.cols()); }
-  Index panels() const { return (raw.rows() + panel() - 1) / panel(); }
-
-  // Calls visit(panel, first row, rows) on every block. One thread takes a whole panel, in order.
-  template <class Visit>
-  void each_block(int threads, Visit visit) const {
-    parallel_for(panels(), threads, [&](Index p) {
-      const Index end = std::min(raw.rows(), (p + 1) * panel());
-      for (Index first = p * panel(); first < end; first += block_rows) {
-        throw_if_stopped();
-        visit(p, first, block(first, std::min(block_rows, end - first)));
-      }
-    });
-  }
-
-  RowMajor block(Index first, Index count) const {
-    RowMajor rows(count, raw.cols());
-    for (Index t = 0; t < count; ++t) rows.row(t) = raw.row(first + t).cwiseProduct(factor) - mean;
-    return rows;
-  }
-};
-
-// Householder update of a triangular R, so that R'R gains B'B. It keeps each column's rounding
-// error in proportion to that column's norm.
-void absorb(MatrixXd& R, MatrixXd B) {
-  for (Index j = 0; j < R.cols(); ++j) {
-    const double below = B.col(j).squaredNorm();
-    if (below < 1e-200) continue;
-    const double diagonal = -std::copysign(std::sqrt(R(j, j) * R(j, j) + below), R(j, j));
-    const double head = R(j, j) - diagonal;
-    const double scale = 1 / (diagonal * head);
-    for (Index k = j + 1; k < R.cols(); ++k) {
-      const double amount = scale * (head * R(j, k) + B.col(j).dot(B.col(k)));
-      R(j, k) += amount * head;
-      B.col(k) += amount * B.col(j);
-    }
-    R(j, j) = diagonal;
-  }
-}
-
-// A short matrix whose columns have the same inner products as those of X.
-MatrixXd compress(const Columns& X, int threads) {
-  const Index size = X.raw.rows(), columns = X.raw.cols();
-  if (size <= 4 * columns) return X.block(0, size);
-  std::vector<MatrixXd> triangles(X.panels(), MatrixXd::Zero(columns, columns));
-  X.each_block(threads, [&](Index p, Index, const RowMajor& rows) { absorb(triangles[p], rows); });
-  for (std::size_t p = 1; p < triangles.size(); ++p) absorb(triangles[0], std::move(triangles[p]));
-  return std::move(triangles[0]);
-}
-
-// A = Q B with orthonormal Q; B is triangular on the columns `pivots`.
-struct Echelon {
-  MatrixXd transposed;  // B'
-  std::vector<Index> pivots;
-};
-
-// Gram-Schmidt, taking the column that is largest in the caller's units first. What is left of a
-// column is dropped once it is no more than the rounding that went into it.
-Echelon eliminate(MatrixXd A, const Columns& X, Index largest_rank) {
-  Echelon echelon{MatrixXd::Zero(A.cols(), std::min(largest_rank, A.cols())), {}};
-  RowVectorXd magnitude = X.raw_norm;
-  std::vector<Index> open(A.cols());
-  std::iota(open.begin(), open.end(), 0);
-  VectorXd norms(A.cols());
-  for (Index k = 0; k < echelon.transposed.cols(); ++k) {
-    throw_if_stopped();
-    for (Index j : open) norms[j] = A.col(j).norm();
-    std::erase_if(open, [&](Index j) { return norms[j] <= rank_resolution * magnitude[j]; });
-    if (open.empty()) break;
-    const auto best =
-        std::ranges::max_element(open, {}, [&](Index j) { return norms[j] / X.factor[j]; });
-    const Index pivot = *best;
-    open.erase(best);
-    echelon.pivots.push_back(pivot);
-    echelon.transposed(pivot, k) = norms[pivot];
-    A.col(pivot) /= norms[pivot];
-    for (Index j : open) {
-      const double along = A.col(pivot).dot(A.col(j));
-      A.col(j) -= along * A.col(pivot);
-      echelon.transposed(j, k) = along;
-      magnitude[j] = std::max(magnitude[j], std::abs(along) / norms[pivot] * magnitude[pivot]);
-    }
-  }
-  echelon.transposed.conservativeResize(Eigen::NoChange, Index(echelon.pivots.size()));
-  return echelon;
-}
 
 // Adds A A' to the lower triangle.
 void add_gram(MatrixXd& gram, const MatrixXd& A) {
@@ -203,7 +88,7 @@ MatrixXd orthogonalize(MatrixXd& units, VectorXd& scales) {
   return rotation;
 }
 
-Reduction allocate(const Columns& X, Index width) {
+Reduction allocate(const ScaledColumns& X, Index width) {
   Reduction result;
   result.rank = int(width);
   result.rows.resize(X.raw.rows() * width);
@@ -220,7 +105,7 @@ auto last_columns(std::vector<double>& matrix, Index rows, Index count) {
 }
 
 // A sum of products that carries its own rounding error along, for twice the precision.
-struct CarefulSum {
+struct CompensatedSum {
   double sum = 0, lost = 0;
 
   void add(double a, double b) {
@@ -233,9 +118,9 @@ struct CarefulSum {
 
 // Nearly collinear columns cancel in X mixing, and plain rounding would then break ties between
 // rows, on which the regret of unbounded weights depends.
-double careful_entry(const Columns& X, const std::vector<Index>& chosen, const RowMajor& mixing,
-                     Index t, Index column) {
-  CarefulSum entry;
+double compensated_entry(const ScaledColumns& X, const std::vector<Index>& chosen,
+                         const RowMajor& mixing, Index t, Index column) {
+  CompensatedSum entry;
   for (Index k = 0; k < mixing.rows(); ++k) {
     entry.add(X.raw(t, chosen[k]) * X.factor[chosen[k]], mixing(k, column));
     entry.add(-X.mean[chosen[k]], mixing(k, column));
@@ -245,12 +130,12 @@ double careful_entry(const Columns& X, const std::vector<Index>& chosen, const R
 
 // rows = X[:, chosen] mixing, which treats every row alike and so keeps ties between rows.
 // `norms` are those of the chosen columns.
-void mix_columns(const Columns& X, const std::vector<Index>& chosen, const VectorXd& norms,
+void mix_columns(const ScaledColumns& X, const std::vector<Index>& chosen, const VectorXd& norms,
                  const RowMajor& mixing, int threads, Reduction& result) {
   auto amplification = last_columns(result.amplification, 1, mixing.cols());
   for (Index i = 0; i < norms.size(); ++i) amplification += norms[i] * mixing.row(i).cwiseAbs();
   auto rows = last_columns(result.rows, X.raw.rows(), mixing.cols());
-  X.each_block(threads, [&](Index, Index first, const RowMajor& block) {
+  X.each_block(false, threads, [&](Index, Index first, const RowMajor& block) {
     RowMajor part(block.rows(), mixing.rows());
     for (Index t = 0; t < part.rows(); ++t) {
       for (Index k = 0; k < part.cols(); ++k) part(t, k) = block(t, chosen[k]);
@@ -259,7 +144,7 @@ void mix_columns(const Columns& X, const std::vector<Index>& chosen, const Vecto
     rows.middleRows(first, block.rows()) = RowMajor(part * mixing);
     for (Index j = 0; j < mixing.cols(); ++j) {
       for (Index t = first; amplification(0, j) > 1e3 && t < first + block.rows(); ++t) {
-        rows(t, j) = careful_entry(X, chosen, mixing, t, j);
+        rows(t, j) = compensated_entry(X, chosen, mixing, t, j);
       }
     }
   });
@@ -267,7 +152,7 @@ void mix_columns(const Columns& X, const std::vector<Index>& chosen, const Vecto
 
 // The reduction from the eigenvectors of X'X or XX', whichever is smaller. That squares the
 // condition number, so it serves only where X is far from losing rank.
-std::optional<Reduction> reduce_by_gram(const Columns& X, bool intercept, int threads) {
+std::optional<Reduction> reduce_by_gram(const ScaledColumns& X, bool intercept, int threads) {
   const Index size = X.raw.rows(), columns = X.raw.cols();
   const bool tall = size > columns;
   const Index rank = tall ? columns : size - intercept;
@@ -276,14 +161,14 @@ std::optional<Reduction> reduce_by_gram(const Columns& X, bool intercept, int th
   MatrixXd gram, wide;
   if (tall) {
     std::vector<MatrixXd> parts(X.panels(), MatrixXd::Zero(columns, columns));
-    X.each_block(threads, [&](Index p, Index, const RowMajor& rows) {
+    X.each_block(true, threads, [&](Index p, Index, const RowMajor& rows) {
       add_gram(parts[p], weights.asDiagonal() * rows.transpose());
     });
     for (std::size_t p = 1; p < parts.size(); ++p) parts[0] += parts[p];
     gram = std::move(parts[0]);
     if (gram.diagonal().maxCoeff() > well_conditioned * gram.diagonal().minCoeff()) return {};
   } else {
-    wide = weights.asDiagonal() * X.block(0, size).transpose();
+    wide = weights.asDiagonal() * X.block(0, size, true).transpose();
     gram = gram_of_columns(wide);
   }
   const Spectrum spectrum(gram);
@@ -306,16 +191,18 @@ std::optional<Reduction> reduce_by_gram(const Columns& X, bool intercept, int th
     mix_columns(X, all, norms, weights.asDiagonal() * axes, threads, result);
   } else {
     directions = MatrixXd(wide * vectors) * squares.cwiseInverse().asDiagonal() * X.least_factor;
-    last_columns(result.rows, size, rank) = vectors;
+    auto rows = last_columns(result.rows, size, rank);
+    rows = vectors;
+    for (Index t = 0; X.counts && t < size; ++t) rows.row(t) /= std::sqrt(X.counts[t]);
     last_columns(result.amplification, 1, rank) = squares[0] * squares.cwiseInverse().transpose();
   }
   return result;
 }
 
-Reduction reduce_by_rotations(const Columns& X, bool intercept, int threads) {
+Reduction reduce_by_rotations(const ScaledColumns& X, bool intercept, int threads) {
   const Index size = X.raw.rows(), columns = X.raw.cols();
   const MatrixXd compressed = compress(X, threads);
-  const auto [transposed, pivots] = eliminate(compressed, X, size - intercept);
+  const auto [transposed, pivots] = eliminate(compressed, X, size - intercept, true);
   const Index rank = Index(pivots.size());
 
   MatrixXd units(columns, rank);
@@ -367,14 +254,14 @@ Reduction reduce_by_rotations(const Columns& X, bool intercept, int threads) {
 
 }  // namespace
 
-Reduction reduce(const double* data, Index size, Index columns, bool intercept, int threads) {
-  const Columns X(data, size, columns, intercept);
+Reduction reduce(const Rows<double>& rows, bool intercept, int threads) {
+  const ScaledColumns X(rows, intercept);
   std::optional<Reduction> result;
-  if (std::min(size, columns) >= large_rank) result = reduce_by_gram(X, intercept, threads);
+  if (std::min<Index>(rows.size, rows.columns) >= large_rank)
+    result = reduce_by_gram(X, intercept, threads);
   if (!result) result = reduce_by_rotations(X, intercept, threads);
-  for (Index t = 0; intercept && t < size; ++t) {
-    result->rows[t * result->rank] = 1 / std::sqrt(double(size));
-  }
+  const double constant = 1 / std::sqrt(rows.total_count());
+  for (Index t = 0; intercept && t < rows.size; ++t) result->rows[t * result->rank] = constant;
   return std::move(*result);
 }
 

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "parallel/parallel.hpp"
+#include "data/rows.hpp"
 
 namespace shtarkov {
 
@@ -13,17 +13,13 @@ namespace shtarkov {
 // intercept, column 0 of `rows` is constant instead, its direction is zero and its scale infinite.
 struct Reduction {
   int rank = 0;                       // the intercept included
-  std::vector<double> rows;           // row-major, T by rank; orthonormal columns
+  std::vector<double> rows;           // row-major, T by rank; orthonormal under the counts
   std::vector<double> scales;         // singular values, falling
   std::vector<double> directions;     // row-major, d by rank
   std::vector<double> centre;         // column means with an intercept, zeros without
   std::vector<double> amplification;  // rounding error in each column of `rows`, in units of 2^-53
 };
 
-// A column within this relative distance of the span of the others counts as lying in it.
-inline constexpr double rank_resolution = 1e-13;
-
-// X is row-major, `size` by `columns`, and finite.
-Reduction reduce(const double* X, Index size, Index columns, bool intercept, int threads);
+Reduction reduce(const Rows<double>& X, bool intercept, int threads);
 
 }  // namespace shtarkov

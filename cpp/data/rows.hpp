@@ -9,6 +9,9 @@
 
 namespace shtarkov {
 
+// A column within this distance of the span of others, relative to its norm, is aliased with them.
+inline constexpr double rank_resolution = 1e-13;
+
 template <class S>
 struct Rows {
   const S* entries;  // row-major

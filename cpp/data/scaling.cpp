@@ -48,7 +48,8 @@ Moments moments(const Dataset& data, const ArrayXd& origin, const ArrayXd& unit,
   return total;
 }
 
-double reach(const Dataset& data, const ArrayXd& centre, const ArrayXd& factor, int threads) {
+double largest_row_norm(const Dataset& data, const ArrayXd& centre, const ArrayXd& factor,
+                        int threads) {
   ArrayXd squares(data.chunks());
   parallel_for(data.chunks(), threads, [&](Index chunk) {
     double largest = 0;
@@ -71,8 +72,8 @@ Standardization standardize(const Dataset& data, int threads) {
     origin = ArrayXd::Map(data.row(w ? std::max_element(w, w + data.size) - w : 0), data.columns);
   }
   Moments sums = moments(data, origin, unit, threads);
-  // A column that varies only in its last bits is constant.
-  const Eigen::ArrayX<bool> varies = sums.largest > (0x1p-50 * origin.abs()).max(1e-290);
+  // Any other column is zero, or aliased with the intercept.
+  const Eigen::ArrayX<bool> varies = sums.largest > (rank_resolution * origin.abs()).max(1e-290);
   if ((varies && (sums.largest < 1e-100 || sums.largest > 1e100)).any()) {
     unit = varies.select(sums.largest.inverse(), unit);
     sums = moments(data, origin, unit, threads);
@@ -83,7 +84,7 @@ Standardization standardize(const Dataset& data, int threads) {
   const ArrayXd factor = (varies && variance > 0).select(unit / variance.sqrt(), 0);
   return {{centre.begin(), centre.end()},
           {factor.begin(), factor.end()},
-          reach(data, centre, factor, threads)};
+          largest_row_norm(data, centre, factor, threads)};
 }
 
 }  // namespace shtarkov

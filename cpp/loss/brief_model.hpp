@@ -27,7 +27,7 @@ class SteppingModel {
   // The absolute error of each row's curvature.
   static constexpr float curvature_error = 3e-7f;
 
-  double largest_row_norm() const { return largest_row_norm_; }
+  double self_concordance() const { return largest_row_norm_; }
   double null_loss() const { return double(rows_.size) * std::numbers::ln2; }
 
   SHTARKOV_INLINE Singles evaluate(const Singles* w, Singles* gradient, Singles* hessian) {
@@ -82,7 +82,7 @@ class SettlingModel {
   Buffer<Doubles, D> point;  // w at the last evaluation
   Doubles normalizer;        // prod_t (1 + exp(x_t.w)) there
 
-  double largest_row_norm() const { return largest_row_norm_; }
+  double self_concordance() const { return largest_row_norm_; }
   double null_loss() const { return double(doubles_.size) * std::numbers::ln2; }
 
   // Is the product of the odds finite at this |w|^2? With orthonormal columns, the linear

@@ -3,6 +3,7 @@
 
 #include "data/rows.hpp"
 #include "linalg/row_sums.hpp"
+#include "loss/loss.hpp"
 #include "simd/math.hpp"
 
 namespace shtarkov {
@@ -50,8 +51,9 @@ class LaneModel {
   // For each row its label, 0 or 1; with counts, its number of ones.
   std::vector<V> labels;
 
-  double largest_row_norm() const { return largest_row_norm_; }
+  double self_concordance() const { return largest_row_norm_; }
   double null_loss() const { return total_count_ * std::numbers::ln2; }
+  double separation_level() const { return binary_separation_level; }  // counts are whole
 
   V evaluate(const V* w, V* gradient, V* hessian) {
     const int d = d_;

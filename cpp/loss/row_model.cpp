@@ -217,8 +217,14 @@ void merge(RowModel::Sums& total, const RowModel::Sums& part) {
 }  // namespace
 
 RowModel::RowModel(const Dataset& data, int threads) : data_(data), threads_(threads) {
-  if (!data.counts) total_weight_ = double(data.size);
-  for (Index t = 0; data.counts && t < data.size; ++t) total_weight_ += data.count(t);
+  double least_count = data.count(0);
+  if (!data.counts && !data.offsets) null_loss_ = double(data.size) * std::numbers::ln2;
+  for (Index t = 0; (data.counts || data.offsets) && t < data.size; ++t) {
+    const double offset = data.offsets ? data.offsets[t * data.stride] : 0;
+    null_loss_ += data.count(t) * (std::numbers::ln2 + std::abs(offset));
+    least_count = std::min(least_count, data.count(t));
+  }
+  separation_level_ = data.offsets ? 0 : binary_separation_level * least_count;
 }
 
 RowModel::Sums RowModel::sum_rows(const double* w, bool with_hessian, bool with_odds,

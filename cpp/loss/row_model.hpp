@@ -3,7 +3,6 @@
 #pragma once
 
 #include <limits>
-#include <numbers>
 #include <vector>
 
 #include "data/dataset.hpp"
@@ -25,13 +24,14 @@ class RowModel {
 
   Sums sum_rows(const double* w, bool with_hessian, bool with_odds = false, double shift = 0);
 
-  double largest_row_norm() const { return data_.largest_row_norm; }
-  double null_loss() const { return total_weight_ * std::numbers::ln2; }
+  double self_concordance() const { return data_.largest_row_norm; }
+  double null_loss() const { return null_loss_; }
+  double separation_level() const { return separation_level_; }
 
  private:
   Dataset data_;
   int threads_;
-  double total_weight_ = 0;
+  double null_loss_ = 0, separation_level_;
   std::vector<Pack<double>> kept_;  // a table small enough to stay in cache is transposed once
 };
 

@@ -53,8 +53,7 @@ class MixedSolver {
         warm_up_(options),
         brief_(!rows.doubles.counts && rows.doubles.size <= most_brief_rows),
         farthest_square_(float(std::pow(200 / rows.doubles.largest_norm(), 2))),
-        separated_term_(options.separated_below > 0 ? std::exp(-options.separated_below)
-                                                    : INFINITY),
+        separated_term_(rows.weights.unbounded() ? std::exp(-binary_separation_level) : INFINITY),
         rough_model_(rows.singles),
         model_(rows.doubles),
         stepping_model_(rows.singles, rough_model_.labels.data()),

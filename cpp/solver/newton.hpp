@@ -1,18 +1,13 @@
 // The damped Newton method behind every fit: a penalized or a ball-constrained problem, in each
-// lane of V. A model supplies the loss:
+// lane of V, for any Loss.
 //
-//   V evaluate(const V* w, V* gradient, V* hessian);  // packed Hessian, skipped when null
-//   double largest_row_norm() const;                             // the largest norm of a row
-//   double null_loss() const;                         // the loss at w = 0
-//
-// The error bound rests on one property of the logistic loss: a move that changes no linear
-// predictor by more than k changes the Hessian by at most a factor e^k. With "drift" the sum of
-// reach * |step|, reach * |distance from where the Hessian was taken| and the factor's rounding,
-// the quadratic model predicts the remaining decrease to within 1.5 * drift of itself, as long as
-// drift <= 1/2.
+// The error bound rests on self-concordance. Let the drift be the logarithm of the factor by which
+// the factored Hessian may be off anywhere along the step. As long as drift <= 1/2, the quadratic
+// model predicts the remaining decrease to within 1.5 * drift of itself.
 #pragma once
 
 #include "data/design.hpp"
+#include "loss/loss.hpp"
 #include "simd/math.hpp"
 #include "solver/line_search.hpp"
 
@@ -22,9 +17,8 @@ struct NewtonOptions {
   // A lane has converged when error <= tolerance + relative_tolerance * objective.
   double tolerance = 1e-10;
   double relative_tolerance = 0;
-  // An objective below this has infimum 0. With no penalty, a loss below log 2 puts every row on
-  // its own side, and stretching w then fits them all.
-  double separated_below = 0;
+  // Stop below the loss's separation level, with an objective of 0, as unbounded weights always do.
+  bool stop_if_separated = false;
   // The loss is uncertain by this times the size of the linear predictors, because rows or labels
   // were rounded. The solver does not chase a slope that small, so rows that tie but for rounding
   // stay tied; it stops with whatever error bound it has reached.
@@ -37,13 +31,6 @@ struct NewtonOptions {
   // Only bring w near enough that one more evaluation should converge; `error` is then a forecast.
   bool warm_up = false;
 };
-
-inline constexpr double separated_loss = 0.69;
-
-// NewtonOptions::separated_below for unweighted rows.
-inline double separated_below(const WeightClass& weights) {
-  return weights.unbounded() ? separated_loss : 0;
-}
 
 template <class V>
 struct NewtonResult {
@@ -88,6 +75,7 @@ class Newton {
   void set_metric(const double* metric) {
     for (int j = 0; j < d_; ++j) metric_[j] = S(metric[j]);
     if (!ball_) multiplier = broadcast<V>(1);
+    unbounded_ = WeightClass{metric, d_, ball_}.unbounded();
   }
 
   // Continues from a single-precision solver, with its Hessian. Where that solver has twice the
@@ -128,7 +116,7 @@ class Newton {
 
   // `reuse_hessian` starts with the Hessian left by the last solve() or by adopt(); the model's
   // rows must be the same.
-  template <class Model>
+  template <Loss<V> Model>
   NewtonResult<V> solve(Model& model, const NewtonOptions& options, bool reuse_hessian = false) {
     search_.begin(model.null_loss(), options.noise);
     V last_gap = broadcast<V>(std::numeric_limits<S>::max());
@@ -137,7 +125,7 @@ class Newton {
       const Examined at = examine(model, options, fresh);
       if (all(at.converged) || evaluations == options.max_evaluations)
         return conclude(at, evaluations);
-      const V extent = S(model.largest_row_norm()) * norm(w);
+      const V extent = S(model.self_concordance()) * norm(w);
       const MaskOf<V> accepted = search_.advance(
           {at.value, at.gap, at.stride, extent, at.converged}, step_.data(), w.data());
       const MaskOf<V> on_course =
@@ -148,7 +136,7 @@ class Newton {
   }
 
   // One evaluation, and its step wherever that is too short to need a line search (stride <= 1).
-  template <class Model>
+  template <Loss<V> Model>
   SHTARKOV_INLINE NewtonResult<V> step(Model& model, const NewtonOptions& options,
                                        bool reuse_hessian = false) {
     return conclude(examine(model, options, !reuse_hessian), 1);
@@ -161,17 +149,18 @@ class Newton {
   };
 
   // Evaluates at w, leaves the next step in step_, and says how far from the minimum w is.
-  template <class Model>
+  template <Loss<V> Model>
   SHTARKOV_INLINE Examined examine(Model& model, const NewtonOptions& options, bool fresh) {
-    const S reach = S(model.largest_row_norm());
+    const S concordance = S(model.self_concordance());
     if (ball_) project(w.data());
-    const V value = evaluate(model, fresh, reach, options);
+    const V value = evaluate(model, fresh, concordance, options);
     const V tolerance = S(options.tolerance) + S(options.relative_tolerance) * value;
     const V decrease = ball_ ? ball_step(tolerance) : penalized_step();
     const V gap = ball_ ? decrease + multiplier / 2 * (1 - metric_square(w.data())) : decrease;
-    const V stride = reach * norm(step_);
-    const V error = min(bound_error(decrease, gap, stride, fresh, reach, options), value);
-    const MaskOf<V> separated = value < S(options.separated_below);
+    const V stride = concordance * norm(step_);
+    const V error = min(bound_error(decrease, gap, stride, fresh, concordance, options), value);
+    const MaskOf<V> separated =
+        value < S(unbounded_ || options.stop_if_separated ? separation_level(model) : 0);
     MaskOf<V> converged = (error <= tolerance) | separated;
     if (fresh && options.noise > 0) {
       converged = converged | (gap <= S(options.noise) * min(value, broadcast<V>(1)));
@@ -235,8 +224,9 @@ class Newton {
   }
 
   // The objective at w. Leaves the gradient of the loss, and a new Hessian if `fresh`.
-  template <class Model>
-  SHTARKOV_INLINE V evaluate(Model& model, bool fresh, S reach, const NewtonOptions& options) {
+  template <Loss<V> Model>
+  SHTARKOV_INLINE V evaluate(Model& model, bool fresh, S concordance,
+                             const NewtonOptions& options) {
     V* hessian = ball_ ? hessian_.data() : factor.entries.data();
     const V loss = model.evaluate(w.data(), gradient_.data(), fresh ? hessian : nullptr);
     if (fresh) {
@@ -245,7 +235,7 @@ class Newton {
       V trace{};
       for (int j = 0; j < d_; ++j) trace += hessian[packed(j, j)];
       // The noise is relative to the rows that still bend the loss, down to rows of size 1e-18.
-      const V scale = min(2 * trace + S(1e-21), reach * reach - V{});
+      const V scale = min(2 * trace + S(1e-21), concordance * concordance - V{});
       least_curvature_ = S(options.noise) * scale + S(options.curvature_error);
       if (!ball_) decompose();
     }
@@ -307,14 +297,14 @@ class Newton {
     return abs(decrement) / 2;
   }
 
-  SHTARKOV_INLINE V bound_error(V decrease, V gap, V stride, bool fresh, S reach,
+  SHTARKOV_INLINE V bound_error(V decrease, V gap, V stride, bool fresh, S concordance,
                                 const NewtonOptions& options) {
     // The next decrease is about decrease * stride^2 / 30, and its drift about this stride.
     if (options.warm_up) return decrease * min(stride, broadcast<V>(1)) * stride * stride * S(0.03);
     V drift = stride + factor.uncertainty;
     if (!fresh) {
       for (int j = 0; j < d_; ++j) normal_[j] = w[j] - factored_at_[j];
-      drift += reach * norm(normal_);
+      drift += concordance * norm(normal_);
     }
     const MaskOf<V> near = drift <= S(0.5);
     V far = broadcast<V>(INFINITY);
@@ -331,7 +321,7 @@ class Newton {
   }
 
   Dimension<D> d_;
-  bool ball_;
+  bool ball_, unbounded_ = false;
   Buffer<S, D> metric_;
   Vector gradient_, step_;
   LineSearch<V, D> search_;

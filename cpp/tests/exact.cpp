@@ -18,7 +18,7 @@ void enumeration_multiplies_independent_coins() {
   for (int t = 0; t < 14; ++t) {
     X.insert(X.end(), {1e9, t < 2 ? 1e-9 : 0, t < 6 ? 3.0 : 0, t < 6 ? 6.0 : 0});
   }
-  const Reduction reduced = reduce(X.data(), 14, 4, false, 1);
+  const Reduction reduced = reduce({X.data(), 14, 4}, false, 1);
   CHECK(reduced.rank == 3);
   const double free[3] = {};
   std::vector<TermSum> sums(4);

@@ -26,7 +26,7 @@ class QueryModel {
   double query_norm = 0;
   V query_curvature{};  // at the last evaluation
 
-  double largest_row_norm() const { return std::max(training_.largest_row_norm(), query_norm); }
+  double self_concordance() const { return std::max(training_.self_concordance(), query_norm); }
   double null_loss() const { return training_.null_loss() + std::numbers::ln2; }
 
   V evaluate(const V* w, V* gradient, V* hessian) {

@@ -157,7 +157,7 @@ std::vector<double> score_subsets(const Subsets& subsets, const double* labels, 
       const double* column = draws.values + Index(1 + members[j]) * draws.count;
       own.insert(own.end(), column, column + draws.count);
     }
-    const Reduction reduced = reduce(X.data(), subsets.size, columns, true, 0);
+    const Reduction reduced = reduce({X.data(), subsets.size, int(columns)}, true, 0);
     const BasisView basis{reduced.rows.data(),
                           reduced.scales.data(),
                           reduced.directions.data(),

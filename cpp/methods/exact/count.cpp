@@ -25,7 +25,6 @@ TermSum solve_points(const Counting& counting, const MixedRows& rows, bool logar
   const double reach = rows.doubles.largest_norm();
   MixedSolver<D> solver(rows,
                         {.tolerance = counting.tolerance,
-                         .separated_below = separated_below(rows.weights),
                          .noise = counting.noise,
                          .curvature_error = exact_labels ? 0 : counting.noise * reach * reach});
   std::vector<double> gathered((m + 2) * lanes<Doubles>);

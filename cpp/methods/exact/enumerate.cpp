@@ -46,9 +46,7 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
     return Labeling(shard) << free_bits | Labeling(lane & ((1 << lane_bits) - 1)) << gray_bits;
   };
 
-  MixedSolver<D> solver(rows, {.tolerance = tolerance,
-                               .separated_below = separated_below(rows.weights),
-                               .noise = rows.noise});
+  MixedSolver<D> solver(rows, {.tolerance = tolerance, .noise = rows.noise});
   for (int t = gray_bits; t < size; ++t) {
     double labels[lanes<Doubles>];
     for (int lane = 0; lane < lanes<Doubles>; ++lane) labels[lane] = first_labeling(lane) >> t & 1;

@@ -11,6 +11,7 @@ namespace {
 using Vector = std::vector<double>;
 
 constexpr double epsilon = machine_epsilon<double>;
+// A start within this share of the least loss is two Newton steps from full precision.
 constexpr double rough_tolerance = 2e-4;
 // From this dimension on, a Hessian costs more than the pass over the rows that it rides on.
 constexpr int costly_hessian = 25;
@@ -33,8 +34,9 @@ class Criterion {
   RowModel::Sums last;
   Vector at, hessian, hessian_at;
 
-  double largest_row_norm() const { return rows_.largest_row_norm(); }
-  double null_loss() const { return log_ ? headroom : rows_.null_loss(); }
+  double self_concordance() const { return rows_.self_concordance(); }
+  double separation_level() const { return rows_.separation_level(); }
+  double null_loss() const { return log_ ? log_origin : rows_.null_loss(); }
   double loss() const { return last.loss * std::exp(-shift_); }
 
   double evaluate(const double* w, double* gradient, double* new_hessian) {
@@ -55,7 +57,7 @@ class Criterion {
 
  private:
   // Newton's method takes its objective to be positive, so log L is moved to start here.
-  static constexpr double headroom = 1000;
+  static constexpr double log_origin = 1000;
 
   // As a ridge, this keeps steps short in directions whose curvature has been lost.
   double rounding_of_hessian() const {
@@ -84,7 +86,7 @@ class Criterion {
     for (double& entry : g) entry /= last.loss;
     const double value = std::log(last.loss) - shift_;
     if (std::isnan(first_value_)) first_value_ = value;
-    return value - first_value_ + headroom;
+    return value - first_value_ + log_origin;
   }
 
   RowModel rows_;
@@ -118,19 +120,14 @@ bool proves_overlap(const Dataset& data, const Criterion& criterion) {
   return factor.uncertainty < 1 && gain * length(step) < 0.25;
 }
 
-double least_weight(const Dataset& data) {
-  double least = data.count(0);
-  for (Index t = 1; data.counts && t < data.size; ++t) least = std::min(least, data.count(t));
-  return least;
-}
-
 // The loss, with only its first Hessian summed from the rows. Later ones are guessed: the mean
 // curvature stays near a third of the mean loss, and a BFGS update corrects it along the step.
 class SecantCriterion {
  public:
   SecantCriterion(const Dataset& data, int threads) : rows_(data, threads), d_(data.dimension()) {}
 
-  double largest_row_norm() const { return rows_.largest_row_norm(); }
+  double self_concordance() const { return rows_.self_concordance(); }
+  double separation_level() const { return rows_.separation_level(); }
   double null_loss() const { return rows_.null_loss(); }
 
   double evaluate(const double* w, double* gradient, double* hessian) {
@@ -184,9 +181,9 @@ Vector starting_point(const Dataset& data, const WeightClass& weights, int threa
   if (d < costly_hessian || data.size < 10 * d) return Vector(d);
   SecantCriterion criterion(data, threads);
   Newton<double> newton(weights);
-  newton.solve(criterion, {.relative_tolerance = rough_tolerance,
-                           .separated_below = separated_loss * least_weight(data),
-                           .max_evaluations = 12});
+  newton.solve(
+      criterion,
+      {.relative_tolerance = rough_tolerance, .stop_if_separated = true, .max_evaluations = 12});
   return std::isfinite(length(newton.w)) ? Vector(newton.w) : Vector(d);
 }
 
@@ -204,7 +201,7 @@ Solution fit(const Dataset& data, const WeightClass& weights, Objective objectiv
   NewtonOptions options;
   // Margins carry a rounding error in proportion to w, and in the tail so does log L.
   options.tolerance = log ? tolerance * (1 + data.largest_row_norm * length(first)) : 0;
-  options.separated_below = log || penalized ? 0 : separated_loss * least_weight(data);
+  options.stop_if_separated = !log && !penalized;
   // The last steps are short, and can share one Hessian.
   const bool share_hessian = !log && d >= costly_hessian && tolerance < rough_tolerance;
   options.relative_tolerance = log ? 0 : share_hessian ? rough_tolerance : tolerance;
@@ -216,7 +213,8 @@ Solution fit(const Dataset& data, const WeightClass& weights, Objective objectiv
     options.reuse_rate = 0.003;
     result = newton.solve(criterion, options, true);
   }
-  const bool separated = !log && criterion.last.loss < options.separated_below;
+  const bool separated =
+      options.stop_if_separated && criterion.last.loss < criterion.separation_level();
   const bool binding = weights.ball && newton.multiplier > 0;
   Vector w = separated ? criterion.at : Vector(newton.w);
   // Newton's last step is not evaluated. Where it is long, the return to the ball can spoil it.

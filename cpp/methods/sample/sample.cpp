@@ -94,7 +94,6 @@ class Sampler {
     // Where a weight is all but free, rounding must not pass for a slope between tied rows.
     const bool nearly_free = design.weights.metric[std::min(1, design.dimension() - 1)] < 1e-12;
     const NewtonOptions options{.tolerance = sampling_.tolerance,
-                                .separated_below = separated_below(design.weights),
                                 .noise = nearly_free && !is_single<V> ? design.noise() : 0};
     maximum_.w = mode_.w;
     const NewtonResult<V> fit = maximum_.solve(model_, options);

@@ -43,8 +43,12 @@ class Basis(NamedTuple):
     amplification: Floats
 
     @staticmethod
-    def of(X: Floats, intercept: bool, threads: int | None = None) -> "Basis":
-        return Basis(*core.reduce(X, intercept, threads_for(costs.reduce(*X.shape), threads)))
+    def of(
+        X: Floats, intercept: bool, threads: int | None = None, counts: Floats | None = None
+    ) -> "Basis":
+        return Basis(
+            *core.reduce(X, intercept, counts, threads_for(costs.reduce(*X.shape), threads))
+        )
 
     def design(self, epsilon: float | None, radius: float | None = None) -> Design:
         """The design for one class of weights. Its columns are the leading ones of ``rows``."""

@@ -66,7 +66,7 @@ class Dataset:
 
     @cached_property
     def basis(self) -> Basis:
-        return Basis.of(self.X, self.intercept, self.threads)
+        return Basis.of(self.X, self.intercept, self.threads, self.counts)
 
     @cached_property
     def aliased(self) -> Positions:
