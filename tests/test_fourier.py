@@ -139,7 +139,7 @@ def test_interpolated_slices_stay_within_their_error():
     summed = sum_slices(size, ones, exact[ones - 1])
     assert len(ones) < 25
     assert abs(summed.total - exact.sum()) <= summed.errors.sum() < 1e-4 * exact.sum()
-    assert summed.weights.sum() == pytest.approx(summed.total)
+    assert summed.sensitivities.sum() == pytest.approx(summed.total)
 
 
 @pytest.mark.parametrize("intercept", [False, True])

@@ -8,7 +8,7 @@ const Registration fourier_bindings([](py::module_& module) {
   module.def(
       "fourier_shells",
       [](const DesignArrays& design, const Array& counts, const Array& shells, double ones,
-         int window_order, double stretch, double sharpness, bool survey, Index first, Index count,
+         int window_order, double stretch, double sharpness, bool pilot, Index first, Index count,
          int threads) {
         const Design rows = view(design);
         if (counts.size() != rows.size || first < 0 || count < 0 ||
@@ -21,7 +21,7 @@ const Registration fourier_bindings([](py::module_& module) {
         std::vector<fourier::ShellSum> sums;
         run_released(threads, [&] {
           sums = fourier::integrate_shells(rows, counts.data(),
-                                           {ones, window_order, stretch, sharpness, survey},
+                                           {ones, window_order, stretch, sharpness, pilot},
                                            chosen.data(), count, threads);
         });
         Array result({count, Index(sizeof sums[0] / sizeof(double))});
@@ -29,7 +29,7 @@ const Registration fourier_bindings([](py::module_& module) {
         return result;
       },
       "design"_a, "counts"_a, "shells"_a, "ones"_a, "window_order"_a, "stretch"_a, "sharpness"_a,
-      "survey"_a, "first"_a, "count"_a, "threads"_a);
+      "pilot"_a, "first"_a, "count"_a, "threads"_a);
 });
 
 }  // namespace shtarkov::bindings

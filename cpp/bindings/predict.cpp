@@ -22,14 +22,14 @@ const Registration predict_bindings([](py::module_& module) {
   module.attr("log_weight_of_padding") = log_weight_of_padding;
 
   module.def(
-      "lay_grid",
+      "build_grid",
       [](const DesignArrays& arrays, const Array& labels, Index until, const Array& start,
          double depth, double spacing, Index budget, int threads) {
         const Design design = view(arrays);
         const std::span seen(labels.data(), labels.size());
         const GridPlan plan{seen, until, start.data(), depth, spacing, budget};
         std::vector<double> table;
-        run_released(threads, [&] { table = lay_grid(design, plan); });
+        run_released(threads, [&] { table = build_grid(design, plan); });
         const Index fields = Atoms::first_coordinate + design.dimension();
         const Index size = std::ssize(table) / fields;
         return to_array(std::move(table), {fields, size});
@@ -47,10 +47,10 @@ const Registration predict_bindings([](py::module_& module) {
       "design"_a, "atoms"_a.noconvert(), "threads"_a);
 
   module.def(
-      "forecast_atoms",
+      "predict_atoms",
       [](State table, const Array& rows, Index t) {
-        const Forecast f = forecast(atoms_in(table), rows.data(t));
-        return std::tuple{f.zero, f.one, f.zero_from_rim, f.one_from_rim};
+        const LabelProbabilities f = predict(atoms_in(table), rows.data(t));
+        return std::tuple{f.zero, f.one, f.zero_from_edge, f.one_from_edge};
       },
       "atoms"_a.noconvert(), "rows"_a, "t"_a);
 
@@ -72,9 +72,9 @@ const Registration predict_bindings([](py::module_& module) {
       "design"_a, "variances"_a);
 
   module.def(
-      "forecast_posteriors",
+      "predict_posteriors",
       [](const DesignArrays& arrays, Index t, State table) {
-        return forecast(view(arrays), t, posteriors_in(table));
+        return predict(view(arrays), t, posteriors_in(table));
       },
       "design"_a, "t"_a, "posteriors"_a.noconvert());
 
@@ -89,7 +89,7 @@ const Registration predict_bindings([](py::module_& module) {
       "design"_a, "labels"_a, "refits"_a, "posteriors"_a.noconvert());
 
   module.def(
-      "rehearse",
+      "play_sequences",
       [](const DesignArrays& arrays, const Array& sequences, Index refits, State table,
          int threads) {
         const Design design = view(arrays);
@@ -97,7 +97,7 @@ const Registration predict_bindings([](py::module_& module) {
         const Index count = sequences.shape(0);
         std::vector<double> result;
         run_released(threads, [&] {
-          result = rehearse(design, sequences.data(), count, refits, start, threads);
+          result = play_sequences(design, sequences.data(), count, refits, start, threads);
         });
         return to_array(std::move(result), {count, start.priors});
       },

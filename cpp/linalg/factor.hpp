@@ -104,6 +104,20 @@ class Factor {
     return form;
   }
 
+  // The packed lower triangular R with R M R' = I.
+  SHTARKOV_INLINE void inverse_root(V* r) const {
+    for (int i = 0; i < d_; ++i) {
+      for (int j = 0; j <= i; ++j) {
+        r[packed(i, j)] = V{} + ScalarOf<V>(i == j);
+        for (int k = j; k < i; ++k) r[packed(i, j)] -= entries[packed(i, k)] * r[packed(k, j)];
+      }
+    }
+    for (int i = 0; i < d_; ++i) {
+      const V root = sqrt(entries[packed(i, i)]);
+      for (int j = 0; j <= i; ++j) r[packed(i, j)] *= root;
+    }
+  }
+
  private:
   Dimension<D> d_;
   Buffer<V, 3 * D> work_;

@@ -49,8 +49,8 @@ void equalized_grid_has_the_regret_of_a_coin() {
   for (double k = 0, ways = 1; k <= size; ways *= (size - k) / (k + 1), ++k) {
     shtarkov_sum += ways * std::exp(best_fit(k));
   }
-  CHECK(lay_grid(design, {{}, size, &start, 30, 0.8, 5}).empty());
-  std::vector<double> prior = lay_grid(design, {{}, size, &start, 30, 0.8, 1000});
+  CHECK(build_grid(design, {{}, size, &start, 30, 0.8, 5}).empty());
+  std::vector<double> prior = build_grid(design, {{}, size, &start, 30, 0.8, 1000});
   const Index count = std::ssize(prior) / (Atoms::first_coordinate + 1);
   equalize(design, {prior.data(), count, 1}, 2);
   for (int ones = 0; ones <= size; ++ones) {
@@ -58,7 +58,7 @@ void equalized_grid_has_the_regret_of_a_coin() {
     const Atoms atoms{table.data(), count, 1};
     double loss = 0;
     for (int t = 0; t < size; ++t) {
-      const Forecast chances = forecast(atoms, design.row(t));
+      const LabelProbabilities chances = predict(atoms, design.row(t));
       loss -= std::log(t < ones ? chances.one : chances.zero);
       observe(atoms, design.row(t), t < ones);
     }
@@ -78,7 +78,7 @@ void propagation_finds_the_evidence_of_each_prior() {
   const double metric[] = {1, 1};
   const Design design{rows.data(), size, {metric, 2, false}};
   std::vector<double> table = start_posteriors(design, variances.data(), priors);
-  const auto evidence = rehearse(design, labels.data(), 1, size, {table.data(), priors}, 1);
+  const auto evidence = play_sequences(design, labels.data(), 1, size, {table.data(), priors}, 1);
   for (int k = 0; k < priors; ++k) {
     const double exact = normal_mean(0, variances[k], 10, 10) * normal_mean(0, variances[k], 4, 16);
     CHECK_NEAR(evidence[k], std::log(exact), 0.01);

@@ -54,8 +54,8 @@ def fit(
     tolerance: float,
     threads: int,
 ) -> tuple[Floats, float, float, bool, bool, bool, bool, float]: ...
-def forecast_atoms(atoms: Floats, rows: Floats, t: int) -> tuple[float, float, float, float]: ...
-def forecast_posteriors(design: _Design, t: int, posteriors: Floats) -> float: ...
+def predict_atoms(atoms: Floats, rows: Floats, t: int) -> tuple[float, float, float, float]: ...
+def predict_posteriors(design: _Design, t: int, posteriors: Floats) -> float: ...
 def fourier_shells(
     design: _Design,
     counts: Floats,
@@ -64,12 +64,12 @@ def fourier_shells(
     window_order: int,
     stretch: float,
     sharpness: float,
-    survey: bool,
+    pilot: bool,
     first: int,
     count: int,
     threads: int,
 ) -> Floats: ...
-def lay_grid(
+def build_grid(
     design: _Design,
     labels: Floats,
     until: int,
@@ -124,7 +124,7 @@ def refit_with_queries(
     queries: Floats,
     threads: int,
 ) -> Floats: ...
-def rehearse(
+def play_sequences(
     design: _Design, sequences: Floats, refits: int, posteriors: Floats, threads: int
 ) -> Floats: ...
 def score_subsets(

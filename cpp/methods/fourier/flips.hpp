@@ -1,10 +1,11 @@
-// The inner integral where few rows are in doubt. The product (17) then has few terms that matter,
-// one for each likely set of flips, and the window's transform integrates each in closed form.
+// The inner integral where most labels are nearly certain. The product (17) then has few terms that
+// matter, one for each likely set of flips, and the window's transform integrates each in closed
+// form.
 #pragma once
 
 #include <algorithm>
 
-#include "methods/fourier/frame.hpp"
+#include "methods/fourier/inner.hpp"
 
 namespace shtarkov::fourier {
 
@@ -12,30 +13,30 @@ template <int D>
 class FlipSum {
  public:
   // Returns the modelled seconds that integrate() will take.
-  double plan(const Frame<D>& frame) {
+  double plan(const InnerIntegral<D>& inner) {
     // Let F be the cost of a set of flips, and Z(s) = sum over sets of e^(-s F). Then
     // P(F > f) < Z(1/2) / Z(1) e^(-f/2), and at most Z(s) e^(s f) sets have F < f.
     V log_whole{}, log_half{}, mean_cost{};
     Vector<D, V> mean{};
-    for (const PackedRows<D>& rows : frame.rows) {
+    for (const PackedRows<D>& rows : inner.rows) {
       const V cost = abs(rows.margin), flips = rows.count * rows.p;
       log_whole -= rows.count * log1p(-rows.p);
       log_half += rows.count * log1p(exp(cost * -0.5));
       mean_cost += flips * cost;
       for (int j = 0; j < D; ++j) mean[j] += flips * rows.a[j];
     }
-    start_ = frame.sharpen(mix(-1, sum_lanes(mean), -1, frame.pull));
-    if (frame.lattice > 0) start_[0] = far_apart * std::round(start_[0] / frame.lattice);
+    start_ = inner.to_kernel(combine(-1, sum_lanes(mean), -1, inner.ridge));
+    if (inner.lattice > 0) start_[0] = off_slice * std::round(start_[0] / inner.lattice);
     log_start_ = -sum(log_whole);
 
     // F - centre is -w.g, so the kernel is below e^(-(F - centre)^2 / (4 spread)).
-    const double centre = sum(mean_cost) - 2 * frame.penalty, spread = frame.radial_spread;
-    const double excess = frame.depth + sum(log_half) + log_start_ - centre / 2;
+    const double centre = sum(mean_cost) - 2 * inner.penalty, spread = inner.radial_spread;
+    const double excess = inner.depth + sum(log_half) + log_start_ - centre / 2;
     limit_ = centre + std::sqrt(spread * (spread + 4 * std::max(excess, 0.0))) - spread;
     if (limit_ < 0) return 0;
 
     std::array<V, 3> log_sets{};
-    for (const PackedRows<D>& rows : frame.rows) {
+    for (const PackedRows<D>& rows : inner.rows) {
       const auto affordable = (abs(rows.margin) <= limit_) & (rows.count > 0);
       if (!any(affordable)) continue;
       const V quarter = exp(abs(rows.margin) * -0.25);
@@ -51,17 +52,17 @@ class FlipSum {
     return 5e-7 + 2e-9 * std::exp(std::min(log_count_, 100.0));
   }
 
-  PerWindow<double> integrate(const Frame<D>& frame, const Windows& windows) {
+  PerWindow<double> integrate(const InnerIntegral<D>& inner, const Windows& windows) {
     if (limit_ < 0) return {};
-    list_sets(frame);
+    list_sets(inner);
     PerWindow<V> totals{};
-    // Terms that the kernel reaches are queued, so that it is evaluated on full packs.
+    // Terms that the kernel frequencies are queued, so that it is evaluated on full packs.
     constexpr int batch = vector_registers / 5;
     V log_weights[batch + 1]{}, arguments[batch + 1]{};
     double* const queued_log = reinterpret_cast<double*>(log_weights);
     double* const queued_argument = reinterpret_cast<double*>(arguments);
     int queued = 0;
-    const double floor = -frame.depth - std::max(log_count_, 0.0), far = 2 * frame.depth + 2;
+    const double floor = -inner.depth - std::max(log_count_, 0.0), far = 2 * inner.depth + 2;
     for (const Set<double>& outer : costly_) {
       for (const Set<V>& inner : cheap_packs_) {
         if (inner.cost[0] + outer.cost > limit_) break;
@@ -82,14 +83,14 @@ class FlipSum {
       std::fill(queued_log + queued, queued_log + batch * width, never);
       windows.add_kernels<batch>(totals, log_weights, arguments);
     }
-    const double period = frame.lattice > 0 ? std::sqrt(2 * pi) / frame.lattice : 1;
-    return scaled(period * frame.sharpen.determinant, sum_lanes(totals));
+    const double period = inner.lattice > 0 ? std::sqrt(2 * pi) / inner.lattice : 1;
+    return scaled(period * inner.to_kernel.determinant, sum_lanes(totals));
   }
 
  private:
   static constexpr double never = -1e30;
   // In a slice, this puts a labeling with the wrong number of ones out of the kernel's reach.
-  static constexpr double far_apart = 64;
+  static constexpr double off_slice = 64;
 
   template <class T>
   struct Set {
@@ -102,14 +103,14 @@ class FlipSum {
   };
 
   // Every set of flips within the limit is one of costly_ joined with one of cheap_.
-  void list_sets(const Frame<D>& frame) {
+  void list_sets(const InnerIntegral<D>& inner) {
     flips_.clear();
-    for (const PackedRows<D>& rows : frame.rows) {
+    for (const PackedRows<D>& rows : inner.rows) {
       const V cost = abs(rows.margin);
       const auto affordable = (cost <= limit_) & (rows.count > 0);
       if (!any(affordable)) continue;
-      Vector<D, V> step = frame.sharpen(rows.a);
-      if (frame.lattice > 0) step[0] = flip_sign(broadcast<V>(far_apart), step[0]);
+      Vector<D, V> step = inner.to_kernel(rows.a);
+      if (inner.lattice > 0) step[0] = flip_sign(broadcast<V>(off_slice), step[0]);
       for (int lane = 0; lane < width; ++lane) {
         if (!affordable[lane]) continue;
         Flip& flip = flips_.emplace_back(Flip{{}, cost[lane], rows.count[lane]});
@@ -142,7 +143,7 @@ class FlipSum {
       if (flip.count > 1) log_ways += std::log((flip.count - k + 1) / k);
       for (std::size_t i = 0; i < before; ++i) {
         if (sets[i].cost + k * flip.cost > limit_) continue;
-        sets.push_back({mix(1, sets[i].v, k, flip.step), sets[i].cost + k * flip.cost,
+        sets.push_back({combine(1, sets[i].v, k, flip.step), sets[i].cost + k * flip.cost,
                         sets[i].log_weight + log_ways - k * flip.cost});
       }
     }

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "methods/fourier/node.hpp"
+#include "methods/fourier/integrand.hpp"
 
 namespace shtarkov::fourier {
 namespace {
@@ -33,9 +33,9 @@ Ring gauss_ring(int power, int n, int i) {
 void add_scaled(ShellSum& total, const ShellSum& point, double weight, double share) {
   for (int i = 0; i < window_count; ++i) total.values[i] += weight * point.values[i];
   total.mass += weight * point.mass;
-  total.rough_mass += weight * point.rough_mass;
-  total.hard_mass += weight * point.hard_mass;
-  total.scarcity += share * point.scarcity;
+  total.aliased_mass += weight * point.aliased_mass;
+  total.kurtotic_mass += weight * point.kurtotic_mass;
+  total.discreteness += share * point.discreteness;
   total.seconds += point.seconds;
 }
 
@@ -51,13 +51,13 @@ class ShellRule {
   ShellSum integrate(bool even) {
     const int rings = dimension_ == 1 ? 2 : int(shell_.rings);
     for (int i = int(shell_.part); (even ? 2 * i : i) < rings; i += int(shell_.parts)) {
-      descend(0, rings, i, 1, even && 2 * i + 1 < rings ? 2 : 1);
+      visit_ring(0, rings, i, 1, even && 2 * i + 1 < rings ? 2 : 1);
     }
     return total_;
   }
 
  private:
-  void descend(int axis, int rings, int i, double radius, double weight) {
+  void visit_ring(int axis, int rings, int i, double radius, double weight) {
     const int below = std::min(dimension_, max_dimension) - 1 - axis;
     if (below <= 0) {
       omega_[axis] = i ? -radius : radius;
@@ -68,7 +68,7 @@ class ShellRule {
     const int inner =
         below == 1 ? 2 : std::min(rings, int(rings * ring.sine + std::cbrt(rings) + 1));
     for (int k = 0; k < inner; ++k) {
-      descend(axis + 1, inner, k, radius * ring.sine, weight * ring.weight);
+      visit_ring(axis + 1, inner, k, radius * ring.sine, weight * ring.weight);
     }
   }
 

@@ -22,7 +22,7 @@ struct Settings {
   int window_order;  // of the widest window
   double stretch;    // the window is at least this wide, squared
   double sharpness;  // how much the window widens where few rows carry the curvature
-  bool survey;       // leave the values out
+  bool pilot;        // find the masses and the cost, but not the values
 };
 
 // The points radii * omega for unit vectors omega, or one of `parts` shares of them. `slopes` are
@@ -37,10 +37,10 @@ struct Shell {
 struct ShellSum {
   double values[window_count];  // dS per unit of the radial variable; NaN if out of reach
   double mass;                  // the same in the normal approximation, up to a factor near 1
-  double rough_mass;            // the share of that where the product outlasts the window
-  double hard_mass;             // and where the window is too narrow unless it is sharpened
-  double scarcity;              // the mean of e^-(penalty + 3 sum_t q_t) over the sphere
-  double seconds;               // modelled, not measured
+  double aliased_mass;   // the part where the characteristic function has not decayed at the edge
+  double kurtotic_mass;  // the part where the kurtosis calls for a sharper window
+  double discreteness;   // mean e^-(penalty + 3 sum_t q_t): near 1 where single labelings show
+  double seconds;        // modelled, not measured
 };
 
 // Row t of the design stands for counts[t] equal rows.

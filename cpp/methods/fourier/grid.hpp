@@ -13,8 +13,8 @@ struct Spacing {
 
 // A step of 2 pi / P adds the density of v at multiples of P, so P must clear its tails, here by
 // Chernoff's bound. The variance that the factors do not explain belongs to the series.
-inline Spacing clear_tails(const Factors& factors, int j, double pull, double variance, double blur,
-                           double kurtosis, double depth) {
+inline Spacing alias_free_spacing(const Factors& factors, int j, double ridge, double variance,
+                                  double kernel_variance, double kurtosis, double depth) {
   V steepest{}, mean{}, explained{};
   for (const auto& rows : factors.packs) {
     const V shift = rows.count * rows.p * rows.a[j];
@@ -22,8 +22,8 @@ inline Spacing clear_tails(const Factors& factors, int j, double pull, double va
     mean += shift;
     explained += shift * (1 - rows.p) * rows.a[j];
   }
-  const double offset = -sum(mean) - pull, rest = std::max(variance - sum(explained), 0.0);
-  double tilt = std::sqrt(2 * depth / (variance + blur + 1e-9)), period = INFINITY;
+  const double offset = -sum(mean) - ridge, rest = std::max(variance - sum(explained), 0.0);
+  double tilt = std::sqrt(2 * depth / (variance + kernel_variance + 1e-9)), period = INFINITY;
   for (int lane = 0; lane < width; ++lane) tilt = std::min(tilt, 1 / steepest[lane]);
   for (;; tilt *= 0.75) {
     V up{}, down{};
@@ -34,7 +34,8 @@ inline Spacing clear_tails(const Factors& factors, int j, double pull, double va
     }
     const double x = tilt * std::min(std::sqrt(kurtosis), 0.7);
     const double bound = std::max(sum(up) / tilt + offset, sum(down) / tilt - offset) +
-                         (rest * (1 + x / 4 + x * x / 12) + blur) * tilt / 2 + depth / tilt;
+                         (rest * (1 + x / 4 + x * x / 12) + kernel_variance) * tilt / 2 +
+                         depth / tilt;
     // At the best tilt, the last term is at least half of the bound.
     if (!(bound < period) || depth / tilt > 0.5 * bound) {
       return {2 * pi / std::min(bound, period), offset};
@@ -44,14 +45,14 @@ inline Spacing clear_tails(const Factors& factors, int j, double pull, double va
 }
 
 template <int D>
-class Grid {
+class TrapezoidRule {
  public:
   // Returns the modelled seconds that integrate() will take.
-  double plan(const Frame<D>& frame, const Windows& windows) {
-    window_form_ = scaled(1 / windows.end_square(frame.depth - frame.fading), frame.window);
-    damping_form_ = mix(0.5 / frame.depth, frame.damping, 1e-3, window_form_);
-    Symmetric<D> both = mix(1, window_form_, 1, damping_form_);
-    both[0] += frame.lattice * frame.lattice / (2 * pi * pi);
+  double plan(const InnerIntegral<D>& inner, const Windows& windows) {
+    window_form_ = scaled(1 / windows.end_square(inner.depth - inner.edge_decay), inner.window);
+    damping_form_ = combine(0.5 / inner.depth, inner.damping, 1e-3, window_form_);
+    Symmetric<D> both = combine(1, window_form_, 1, damping_form_);
+    both[0] += inner.lattice * inner.lattice / (2 * pi * pi);
     const Whitening<D> region(both);
     const Symmetric<D> extents = region.inverse();
     for (int j = 0; j < D; ++j) extent_[j] = std::sqrt(2 * extents[packed(j, j)]);
@@ -59,10 +60,10 @@ class Grid {
     const double volume = half_balls[D - 1] * (1 + 0.1 * D) * region.determinant;
     const double flat_volume = volume * std::sqrt(both[0]) * 0.7;
 
-    const double density = std::sqrt(2 * frame.depth) / 4;  // of nodes along an axis, roughly
-    choose_order(frame, volume * std::pow(density, D), flat_volume * std::pow(density, D - 1));
-    choose_factors(frame);
-    choose_steps(frame);
+    const double density = std::sqrt(2 * inner.depth) / 4;  // of nodes along an axis, roughly
+    choose_order(inner, volume * std::pow(density, D), flat_volume * std::pow(density, D - 1));
+    choose_factors(inner);
+    choose_steps(inner);
     double nodes = (counting_ ? flat_volume : volume);
     for (int j = counting_; j < D; ++j) nodes /= step_[j];
     nodes *= 1 + 0.4 * width * step_[D - 1] / extent_[D - 1];
@@ -70,27 +71,27 @@ class Grid {
     return seconds(order_, series_work_, double(factors_.size), factor_work_, nodes);
   }
 
-  PerWindow<double> integrate(const Frame<D>& frame, const Windows& windows) {
+  PerWindow<double> integrate(const InnerIntegral<D>& inner, const Windows& windows) {
     series_.start(order_);
     if (order_ > 0) {
-      for (std::size_t k = 0; k < frame.rows.size(); ++k) {
-        const V count = select(lowest_order_[k] <= order_, frame.rows[k].count, V{});
-        if (any(count > 0)) series_.add(frame.rows[k], count, pack_order_[k]);
+      for (std::size_t k = 0; k < inner.rows.size(); ++k) {
+        const V count = select(lowest_order_[k] <= order_, inner.rows[k].count, V{});
+        if (any(count > 0)) series_.add(inner.rows[k], count, pack_order_[k]);
       }
       series_.finish();
     }
-    lay_lines();
+    build_lines();
     start_values();
     if (counting_) {
       product_.multiply_with_ones(factors_, ones_);
     } else {
-      product_.multiply(factors_, std::exp(-2 * frame.depth));
+      product_.multiply(factors_, std::exp(-2 * inner.depth));
     }
 
     PerWindow<V> totals{};
     V at_edge{};
     for (const Line& line : product_.lines) {
-      const auto [a, b, c] = along(frame.window, line.u);
+      const auto [a, b, c] = along(inner.window, line.u);
       for (int k = 0; k < line.packs; ++k) {
         const V u = node_coordinates(line.first + k * width, step_[D - 1]);
         const auto [re, im] = product_.values[line.offset + k];
@@ -103,12 +104,12 @@ class Grid {
     // The grid covers half of the space; the other half is its conjugate.
     double cell = 2;
     for (int j = 0; j < D; ++j) cell *= step_[j] / std::sqrt(2 * pi);
-    found_fading = -0.5 * std::log(cell * sum(at_edge) + 1e-300);
+    measured_decay = -0.5 * std::log(cell * sum(at_edge) + 1e-300);
     return scaled(cell, sum_lanes(totals));
   }
 
-  // What frame.fading should have been, by the last integrate().
-  double found_fading = 0;
+  // What inner.edge_decay should have been, by the last integrate().
+  double measured_decay = 0;
 
  private:
   static constexpr double max_nodes = 4e6;
@@ -135,24 +136,24 @@ class Grid {
     return min(series, broadcast<V>(std::max(rare[half], 0.01)));
   }
 
-  // Cut at an even order K, the series of a row errs by about c q r^K (r^2 + |a.pull|), with r its
-  // reach. Each row may use a share of the allowed error, in proportion to q or evenly.
+  // Cut at an even order K, the series of a row errs by about c q r^K (r^2 + |a.ridge|), with r its
+  // phase size. Each row may use a share of the allowed error, in proportion to q or evenly.
   // The shares add up to more than the whole, as few rows use theirs and the errors differ in sign.
-  void choose_order(const Frame<D>& frame, double nodes, double flat_nodes) {
-    const double allowed = std::exp(-frame.depth), share = std::min(3 * allowed, 1e-3);
-    const double by_weight = share / (frame.activity + 1), evenly = share / frame.size;
-    const double least = allowed / frame.size;
+  void choose_order(const InnerIntegral<D>& inner, double nodes, double flat_nodes) {
+    const double allowed = std::exp(-inner.depth), share = std::min(3 * allowed, 1e-3);
+    const double by_weight = share / (inner.total_variance + 1), evenly = share / inner.size;
+    const double least = allowed / inner.size;
     std::array<double, max_series_order / 2 + 1> packs{};
     std::array<V, max_series_order / 2 + 1> left{};
     V copies{}, ones{};
-    lowest_order_.resize(frame.rows.size());
-    pack_order_.resize(frame.rows.size());
-    for (std::size_t k = 0; k < frame.rows.size(); ++k) {
-      const PackedRows<D>& rows = frame.rows[k];
-      const V square = squared_norm(frame.reach(rows.a));
+    lowest_order_.resize(inner.rows.size());
+    pack_order_.resize(inner.rows.size());
+    for (std::size_t k = 0; k < inner.rows.size(); ++k) {
+      const PackedRows<D>& rows = inner.rows[k];
+      const V square = squared_norm(inner.phase_size(rows.a));
       const auto matters = (rows.p * (1 + square) > least) & (rows.count > 0);
       const V budget = rows.p * by_weight + evenly, one = select(matters, broadcast<V>(1), V{});
-      V error = rows.p * (square + abs(dot<D>(rows.a, frame.pull))), lowest = broadcast<V>(2);
+      V error = rows.p * (square + abs(dot<D>(rows.a, inner.ridge))), lowest = broadcast<V>(2);
       left[0] += one;
       copies += one * rows.count;
       ones += one * rows.count * select(rows.a[0] > 0, rows.p, 1 - rows.p);
@@ -184,21 +185,21 @@ class Grid {
     ones_ = int(std::round(std::min(sum(ones), 1e6)));
     factor_work_ = counting_work(sum(copies), ones_);
     // The limit on the number of ones keeps the coefficients in range.
-    counting_ = frame.lattice > 0 && ones_ < 200 &&
+    counting_ = inner.lattice > 0 && ones_ < 200 &&
                 seconds(0, 0, sum(left[0]), factor_work_, flat_nodes) < best;
     if (counting_) order_ = 0, series_work_ = 0;
   }
 
   // The rows that the series leaves. Those that damp the product most go early, so that nodes where
   // it has vanished can be skipped.
-  void choose_factors(const Frame<D>& frame) {
+  void choose_factors(const InnerIntegral<D>& inner) {
     for (auto& group : groups_) group.clear();
-    for (std::size_t k = 0; k < frame.rows.size(); ++k) {
+    for (std::size_t k = 0; k < inner.rows.size(); ++k) {
       const auto chosen = (lowest_order_[k] > order_) & (lowest_order_[k] < negligible_row);
       if (!any(chosen)) continue;
       for (int lane = 0; lane < width; ++lane) {
-        const double p = frame.rows[k].p[lane];
-        const int group = frame.rows[k].count[lane] > 1 ? 0 : 1 + (p < 0.15) + (p < 0.02);
+        const double p = inner.rows[k].p[lane];
+        const int group = inner.rows[k].count[lane] > 1 ? 0 : 1 + (p < 0.15) + (p < 0.02);
         if (chosen[lane]) groups_[group].push_back(k * width + lane);
       }
     }
@@ -209,7 +210,7 @@ class Grid {
     std::size_t slot = 0;
     for (const auto& group : groups_) {
       for (const std::size_t t : group) {
-        const PackedRows<D>& from = frame.rows[t / width];
+        const PackedRows<D>& from = inner.rows[t / width];
         auto& to = factors_.packs[slot / width];
         const std::size_t i = slot++ % width, lane = t % width;
         for (int j = 0; j < D; ++j) to.a[j][i] = from.a[j][lane];
@@ -222,22 +223,24 @@ class Grid {
     if (!counting_) factor_work_ = work;
   }
 
-  void choose_steps(const Frame<D>& frame) {
-    const Symmetric<D> reaches = frame.reach.inverse();
-    const double depth = frame.depth + 1;
+  void choose_steps(const InnerIntegral<D>& inner) {
+    const Symmetric<D> frequencies = inner.phase_size.inverse();
+    const double depth = inner.depth + 1;
     for (int j = counting_; j < D; ++j) {
       // Where the window cuts the integrand before it has died, the kernel blurs the law of v.
-      const double damped = 0.35 * frame.edge_square / reaches[packed(j, j)];
-      const double faded = std::max(damped, frame.fading) / depth;
-      const double variance = std::max(frame.variance[j], 0.0);
-      const double blur = 2 * frame.window[packed(j, j)] * (1 - faded) - variance * faded;
-      const Spacing axis = clear_tails(factors_, j, frame.pull[j], variance, std::max(blur, 0.0),
-                                       frame.kurtosis[packed(j, j)], depth);
+      const double damped = 0.35 * inner.edge_square / frequencies[packed(j, j)];
+      const double decayed = std::max(damped, inner.edge_decay) / depth;
+      const double variance = std::max(inner.variance[j], 0.0);
+      const double kernel_variance =
+          2 * inner.window[packed(j, j)] * (1 - decayed) - variance * decayed;
+      const Spacing axis =
+          alias_free_spacing(factors_, j, inner.ridge[j], variance, std::max(kernel_variance, 0.0),
+                             inner.kurtosis[packed(j, j)], depth);
       step_[j] = axis.step;
       offset_[j] = axis.offset;
     }
-    if (frame.lattice == 0) return;
-    const double half_period = pi / frame.lattice;
+    if (inner.lattice == 0) return;
+    const double half_period = pi / inner.lattice;
     step_[0] = counting_ ? 2 * half_period : half_period / std::ceil(half_period / step_[0]);
     extent_[0] = std::min(extent_[0], half_period);
   }
@@ -252,7 +255,7 @@ class Grid {
     return {form[packed(D - 1, D - 1)], b, c};
   }
 
-  void lay_lines() {
+  void build_lines() {
     if (counting_) {
       // The least value of the form over u_0.
       Vector<D> column;
@@ -263,19 +266,19 @@ class Grid {
     product_.last_axis = D - 1;
     product_.step = step_[D - 1];
     packs_ = 0;
-    lay_lines_from<0>({});
+    build_lines_from<0>({});
     product_.values.resize(packs_);
   }
 
   template <int Axis>
-  void lay_lines_from(Vector<max_dimension> u) {
+  void build_lines_from(Vector<max_dimension> u) {
     const bool halved = Axis == int(counting_);
     if constexpr (Axis < D - 1) {
-      if (Axis == 0 && counting_) return lay_lines_from<1>(u);
+      if (Axis == 0 && counting_) return build_lines_from<1>(u);
       const int count = int(extent_[Axis] / step_[Axis] + 0.5);
       for (int k = halved ? 0 : -count; k < count; ++k) {
         u[Axis] = (k + 0.5) * step_[Axis];
-        lay_lines_from<Axis + 1>(u);
+        build_lines_from<Axis + 1>(u);
       }
     } else {
       double low = halved ? 0 : -INFINITY, high = INFINITY;

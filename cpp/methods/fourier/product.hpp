@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "methods/fourier/frame.hpp"
+#include "methods/fourier/inner.hpp"
 #include "simd/complex.hpp"
 
 namespace shtarkov::fourier {
@@ -41,14 +41,14 @@ class Product {
     for (std::size_t first = 0; first < factors.size; first += block) {
       load_block(factors, first, false);
       for (const Line& line : lines) {
-        bool turned = false;
+        bool loaded = false;
         for (int k = 0; k < line.packs; ++k) {
           Complex value = values[line.offset + k];
           if (!any(value.re * value.re + value.im * value.im > vanished)) {
             values[line.offset + k] = Complex{};
             continue;
           }
-          if (!std::exchange(turned, true)) turn_to(line);
+          if (!std::exchange(loaded, true)) load_line(line);
           const double* entries = table_at(line, k);
           const auto factor = [&](int t) { return flipped(entries, t, 1 - weights_[t]); };
           int t = 0;
@@ -86,7 +86,7 @@ class Product {
       }
       const double stay = std::exp(sum(log_stay));
       for (const Line& line : lines) {
-        turn_to(line);
+        load_line(line);
         Complex* c = &polynomials_[line.offset * terms];
         int k = 0;
         for (; k + 3 <= line.packs && k + 4 != line.packs; k += 3)
@@ -170,7 +170,7 @@ class Product {
     }
   }
 
-  void turn_to(const Line& line) {
+  void load_line(const Line& line) {
     for (int r = 0; r * width < rows_; ++r) {
       const auto [sine, cosine] = sincos(dot<max_dimension>(block_[r].a, line.u));
       store(line_re_ + r * width, load<V>(weights_ + r * width) * cosine);

@@ -2,7 +2,7 @@
 //   sum_t log E[e^(i (flip_t - p_t) a_t.u)] = sum_{n >= 2} sum_t kappa_n(p_t) (i a_t.u)^n / n!.
 #pragma once
 
-#include "methods/fourier/frame.hpp"
+#include "methods/fourier/inner.hpp"
 
 namespace shtarkov::fourier {
 
@@ -17,16 +17,16 @@ template <int D>
 class Series {
  public:
   Series() {
-    leads_.push_back({});
-    for (std::size_t parent = 0; leads_[parent].degree < max_series_order && D > 1; ++parent) {
-      const Lead from = leads_[parent];
+    prefixes_.push_back({});
+    for (std::size_t parent = 0; prefixes_[parent].degree < max_series_order && D > 1; ++parent) {
+      const Monomial from = prefixes_[parent];
       for (int axis = from.axis; axis < D - 1; ++axis) {
         const int power = axis == from.axis ? from.power + 1 : 1;
-        leads_.push_back({int(parent), axis, from.degree + 1, power, from.factorials * power});
+        prefixes_.push_back({int(parent), axis, from.degree + 1, power, from.factorials * power});
       }
     }
-    monomials_.resize(leads_.size());
-    coefficients_.resize(leads_.size());
+    monomials_.resize(prefixes_.size());
+    coefficients_.resize(prefixes_.size());
   }
 
   static constexpr int terms(int order) {
@@ -37,7 +37,7 @@ class Series {
 
   void start(int order) {
     order_ = order;
-    lead_count_ = terms(order) * D / (order + D);
+    prefix_count_ = terms(order) * D / (order + D);
     moments_.assign(terms(order), V{});
     waiting_ = 0;
   }
@@ -57,13 +57,13 @@ class Series {
       add_block();
     }
     const V* moment = moments_.data();
-    for (int l = 0; l < lead_count_; ++l) {
-      const Lead& lead = leads_[l];
+    for (int l = 0; l < prefix_count_; ++l) {
+      const Monomial& prefix = prefixes_[l];
       coefficients_[l] = {};
-      for (int k = 0, n = lead.degree; n <= order_; ++k, ++n, ++moment) {
+      for (int k = 0, n = prefix.degree; n <= order_; ++k, ++n, ++moment) {
         if (n < 2) continue;
         // kappa_n is (n - 1)! times a Taylor coefficient of the sigmoid. The sign is that of i^n.
-        const double scale = factorial[n - 1] / (lead.factorials * factorial[k]);
+        const double scale = factorial[n - 1] / (prefix.factorials * factorial[k]);
         coefficients_[l][k / width][k % width] = (n & 2 ? -scale : scale) * sum(*moment);
       }
     }
@@ -72,11 +72,11 @@ class Series {
   LineSeries along(const double* u) const {
     double values[terms(max_series_order) * D / (max_series_order + D)];
     Padded by_parity[2]{};
-    for (int l = 0, parity = 0; l < lead_count_; parity ^= 1) {
+    for (int l = 0, parity = 0; l < prefix_count_; parity ^= 1) {
       Padded total = by_parity[parity];
-      for (const int degree = leads_[l].degree; l < lead_count_ && leads_[l].degree == degree;
-           ++l) {
-        values[l] = l ? values[leads_[l].parent] * u[leads_[l].axis] : 1;
+      for (const int degree = prefixes_[l].degree;
+           l < prefix_count_ && prefixes_[l].degree == degree; ++l) {
+        values[l] = l ? values[prefixes_[l].parent] * u[prefixes_[l].axis] : 1;
         for (std::size_t k = 0; k < total.size(); ++k) total[k] += values[l] * coefficients_[l][k];
       }
       by_parity[parity] = total;
@@ -102,7 +102,7 @@ class Series {
 
   // A monomial in all coordinates but the last: its parent's times coordinate `axis`, which then
   // has this `power`. They are listed by degree.
-  struct Lead {
+  struct Monomial {
     int parent = 0, axis = 0, degree = 0, power = 0;
     double factorials = 1;
   };
@@ -135,27 +135,27 @@ class Series {
     for (int k = 1; k <= order; ++k) powers[k] = times(powers[k - 1], a_[D - 1]);
 
     V* moment = moments_.data();
-    for (int degree = 0, l = 0; l < lead_count_ && degree <= order; ++degree) {
+    for (int degree = 0, l = 0; l < prefix_count_ && degree <= order; ++degree) {
       const int first = std::max(2 - degree, 0), last = order - degree,
                 stride = order_ - degree + 1;
       Block tails[max_series_order + 1];
       for (int k = first; k <= last; ++k) tails[k] = times(powers[k], taylor[degree + k - 1]);
-      for (; l < lead_count_ && leads_[l].degree == degree; ++l, moment += stride) {
-        Block lead;
-        lead.fill(broadcast<V>(1));
-        if (l > 0) lead = times(monomials_[leads_[l].parent], a_[leads_[l].axis]);
-        monomials_[l] = lead;
+      for (; l < prefix_count_ && prefixes_[l].degree == degree; ++l, moment += stride) {
+        Block prefix;
+        prefix.fill(broadcast<V>(1));
+        if (l > 0) prefix = times(monomials_[prefixes_[l].parent], a_[prefixes_[l].axis]);
+        monomials_[l] = prefix;
         for (int k = first; k <= last; ++k) {
           V total = moment[k];
-          for (int b = 0; b < block; ++b) total += lead[b] * tails[k][b];
+          for (int b = 0; b < block; ++b) total += prefix[b] * tails[k][b];
           moment[k] = total;
         }
       }
     }
   }
 
-  std::vector<Lead> leads_;
-  int order_ = 0, block_order_ = 0, lead_count_ = 0, waiting_ = 0;
+  std::vector<Monomial> prefixes_;
+  int order_ = 0, block_order_ = 0, prefix_count_ = 0, waiting_ = 0;
   Block a_[D]{}, p_{}, count_{};
   std::vector<Block> monomials_;
   std::vector<V> moments_;

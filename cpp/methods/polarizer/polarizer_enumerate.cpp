@@ -94,7 +94,7 @@ class Enumerator {
         peak = select(is_peak, index, peak);
         found = select(is_peak, found + 1, found);
       }
-      best = max(best, climb(vertex(values, peak)));
+      best = max(best, maximize(vertex(values, peak)));
       more = any(found > 1);
     }
     return best;
@@ -113,17 +113,17 @@ class Enumerator {
   }
 
   // -log |g| is self-concordant, so the damped Newton step converges and never passes a zero.
-  V climb(V theta) const {
+  V maximize(V theta) const {
     for (;;) {
       const auto [sin, cos] = sincos(theta);
-      V g = broadcast<V>(1), slope{}, bend{};
+      V g = broadcast<V>(1), slope{}, second{};
       for (const SinCos<V>& z : zeros_) {
         const V s = sin * z.cos - cos * z.sin, c = cos * z.cos + sin * z.sin;
-        bend = (bend - g) * s + 2 * c * slope;
+        second = (second - g) * s + 2 * c * slope;
         slope = slope * s + g * c;
         g *= s;
       }
-      const V curvature = slope * slope - g * bend, decrement = slope * slope / curvature;
+      const V curvature = slope * slope - g * second, decrement = slope * slope / curvature;
       if (!any(decrement > 2e-7)) return g * g * (1 + decrement);
       theta +=
           g * slope / (curvature * select(decrement < 0.01, broadcast<V>(1), 1 + sqrt(decrement)));

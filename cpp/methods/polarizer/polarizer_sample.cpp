@@ -39,30 +39,30 @@ std::vector<SinCos<double>> draw_rows(std::span<const double> angles, double the
 // u0 = sin^2 + half_width^2 keeps that bound close even where a zero lies in the cell.
 void evaluate(const std::vector<SinCos<double>>& rows, double half_width,
               std::vector<Cell>& cells) {
-  const double cushion = half_width * half_width;
+  const double offset = half_width * half_width;
   for (std::size_t first = 0; first < cells.size(); first += lanes<V>) {
     throw_if_stopped();
     const int count = int(std::min<std::size_t>(lanes<V>, cells.size() - first));
     V centres{};
     for (int lane = 0; lane < count; ++lane) centres[lane] = cells[first + lane].centre;
     const auto [sin, cos] = sincos(centres);
-    V value{}, cushioned{}, slope{}, inverses{};
+    V value{}, log_tangents{}, slope{}, inverses{};
     for (std::size_t t = 0; t < rows.size();) {
-      V product = broadcast<V>(1), cushioned_product = product;
+      V product = broadcast<V>(1), tangent_product = product;
       for (const auto end = std::min(rows.size(), t + rows_per_log); t < end; ++t) {
         const V s = rows[t].sin * cos + rows[t].cos * sin,
                 c = rows[t].cos * cos - rows[t].sin * sin;
-        const V tangent_point = s * s + cushion, inverse = 1 / tangent_point;
+        const V tangent_point = s * s + offset, inverse = 1 / tangent_point;
         product *= s * s;
-        cushioned_product *= tangent_point;
+        tangent_product *= tangent_point;
         slope += s * c * inverse;
         inverses += inverse;
       }
       value += log(product + 1e-300);
-      cushioned += log(cushioned_product);
+      log_tangents += log(tangent_product);
     }
-    const V shares = double(rows.size()) - cushion * inverses;
-    const V bound = cushioned + 2 * half_width * abs(slope) - cushion * min(inverses, 2 * shares);
+    const V shares = double(rows.size()) - offset * inverses;
+    const V bound = log_tangents + 2 * half_width * abs(slope) - offset * min(inverses, 2 * shares);
     for (int lane = 0; lane < count; ++lane) {
       cells[first + lane] = {centres[lane], value[lane], bound[lane]};
     }

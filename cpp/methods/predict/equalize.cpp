@@ -18,7 +18,7 @@ constexpr double ratio_tolerance = 1e-3;
 // The last sweeps gain little, so only a small grid gets many: this many terms in all.
 constexpr Index terms_allowed = 100'000'000, least_sweeps = 30, most_sweeps = 400;
 
-struct Probe {
+struct Statistic {
   std::array<double, largest_grid_dimension> statistic;
   double best_fit;  // F(s)
   double distance;  // in standard deviations, at least, from the statistics of real labelings
@@ -32,7 +32,7 @@ class Equalizer {
         atoms_(atoms),
         threads_(threads),
         rows_{design.entries, design.size, design.dimension()},
-        probes_(atoms.size),
+        targets_(atoms.size),
         offsets_(atoms.size),
         log_ratios_(atoms.size) {
     for (Index t = 0; t < design.size; ++t) {
@@ -44,25 +44,25 @@ class Equalizer {
   }
 
   void run() {
-    in_parallel([&](Index begin, Index end) { describe(begin, end); });
+    in_parallel([&](Index begin, Index end) { find_statistics(begin, end); });
     in_parallel([&](Index begin, Index end) { find_neighbours(begin, end); });
-    const std::vector<Index> leaders = choose_leaders();
+    const std::vector<Index> anchors = choose_anchors();
     double* log_weights = atoms_.field(Atoms::log_weight);
     Index terms = 1;
-    for (const Probe& probe : probes_) terms += std::ssize(probe.neighbours) * lanes<V>;
+    for (const Statistic& target : targets_) terms += std::ssize(target.neighbours) * lanes<V>;
     const Index sweeps = std::clamp(terms_allowed / terms, least_sweeps, most_sweeps);
     for (Index sweep = 0; sweep < sweeps; ++sweep) {
       in_parallel([&](Index begin, Index end) { measure(begin, end); });
       double worst = 0;
       for (Index i = 0; i < atoms_.size; ++i) {
-        log_weights[i] -= log_ratios_[leaders[i]];
-        offsets_[i] -= log_ratios_[leaders[i]];
+        log_weights[i] -= log_ratios_[anchors[i]];
+        offsets_[i] -= log_ratios_[anchors[i]];
         worst = std::max(worst, std::abs(log_ratios_[i]));
       }
       if (worst < ratio_tolerance) break;
     }
     for (Index i = 0; i < atoms_.size; ++i) {
-      if (probes_[i].distance > kept_within) log_weights[i] = log_weight_of_padding;
+      if (targets_[i].distance > kept_within) log_weights[i] = log_weight_of_padding;
     }
   }
 
@@ -72,7 +72,7 @@ class Equalizer {
   }
 
   // Real statistics satisfy v.s <= sum_t max(v.x_t, 0) for every v; w and the axes are tried.
-  void describe(Index begin, Index end) {
+  void find_statistics(Index begin, Index end) {
     const int d = atoms_.dimension;
     LaneModel<V> model(rows_);
     V w[largest_grid_dimension], s[largest_grid_dimension], H[packed(largest_grid_dimension)];
@@ -101,72 +101,72 @@ class Equalizer {
       store(&offsets_[i],
             log_factor + load<V>(atoms_.field(Atoms::log_weight) + i) - log_partition);
       for (int lane = 0; lane < lanes<V>; ++lane) {
-        Probe& probe = probes_[i + lane];
-        for (int j = 0; j < d; ++j) probe.statistic[j] = s[j][lane];
-        probe.best_fit = (along - log_partition - penalty)[lane];
-        probe.distance = distance[lane];
+        Statistic& target = targets_[i + lane];
+        for (int j = 0; j < d; ++j) target.statistic[j] = s[j][lane];
+        target.best_fit = (along - log_partition - penalty)[lane];
+        target.distance = distance[lane];
       }
     }
   }
 
   // log of weight(w) P(s | w) / exp F(s), for the pack of atoms w from `first` on.
-  SHTARKOV_INLINE V log_shares(const Probe& probe, Index first) const {
-    V total = load<V>(&offsets_[first]) - probe.best_fit;
+  SHTARKOV_INLINE V log_shares(const Statistic& target, Index first) const {
+    V total = load<V>(&offsets_[first]) - target.best_fit;
     for (int j = 0; j < atoms_.dimension; ++j) {
-      total += probe.statistic[j] * load<V>(atoms_.coordinate(j) + first);
+      total += target.statistic[j] * load<V>(atoms_.coordinate(j) + first);
     }
     return total;
   }
 
   void find_neighbours(Index begin, Index end) {
-    // Atoms are taken a stretch at a time, which stays in cache for all the probes.
+    // Atoms are taken a stretch at a time, which stays in cache for all the statistics.
     constexpr Index stretch = 512;
     for (Index from = 0; from < atoms_.size; from += stretch) {
       const Index to = std::min(atoms_.size, from + stretch);
       for (Index i = begin; i < end; ++i) {
-        Probe& probe = probes_[i];
-        if (probe.distance > real_within) continue;
+        Statistic& target = targets_[i];
+        if (target.distance > real_within) continue;
         V top = broadcast<V>(least_log_share);
-        for (Index n = from; n < to; n += lanes<V>) top = max(top, log_shares(probe, n));
+        for (Index n = from; n < to; n += lanes<V>) top = max(top, log_shares(target, n));
         if (!any(top > least_log_share)) continue;
         for (Index n = from; n < to; n += lanes<V>) {
-          if (any(log_shares(probe, n) > least_log_share)) probe.neighbours.push_back(int(n));
+          if (any(log_shares(target, n) > least_log_share)) target.neighbours.push_back(int(n));
         }
       }
     }
   }
 
   // An atom is divided by its own ratio or, if its statistic is not real, by that of the real one
-  // which leans on it most.
-  std::vector<Index> choose_leaders() const {
-    std::vector<Index> leaders(atoms_.size);
-    std::iota(leaders.begin(), leaders.end(), 0);
+  // to whose probability it adds most.
+  std::vector<Index> choose_anchors() const {
+    std::vector<Index> anchors(atoms_.size);
+    std::iota(anchors.begin(), anchors.end(), 0);
     std::vector<double> best(atoms_.size);
     for (Index i = 0; i < atoms_.size; ++i) {
-      best[i] = probes_[i].neighbours.empty() ? least_log_share : HUGE_VAL;
+      best[i] = targets_[i].neighbours.empty() ? least_log_share : HUGE_VAL;
     }
     for (Index i = 0; i < atoms_.size; ++i) {
-      for (const Index first : probes_[i].neighbours) {
-        const V shares = log_shares(probes_[i], first);
+      for (const Index first : targets_[i].neighbours) {
+        const V shares = log_shares(targets_[i], first);
         if (!any(shares > load<V>(&best[first]))) continue;
         for (int lane = 0; lane < lanes<V>; ++lane) {
           if (shares[lane] <= best[first + lane]) continue;
           best[first + lane] = shares[lane];
-          leaders[first + lane] = i;
+          anchors[first + lane] = i;
         }
       }
     }
-    return leaders;
+    return anchors;
   }
 
   void measure(Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      const Probe& probe = probes_[i];
+      const Statistic& target = targets_[i];
       V ratio{};
-      for (const Index first : probe.neighbours) {
-        ratio += exp_in_range(max(log_shares(probe, first), broadcast<V>(-100)));
+      for (const Index first : target.neighbours) {
+        ratio += exp_in_range(max(log_shares(target, first), broadcast<V>(-100)));
       }
-      log_ratios_[i] = probe.neighbours.empty() ? 0 : std::log(sum(ratio));
+      log_ratios_[i] = target.neighbours.empty() ? 0 : std::log(sum(ratio));
     }
   }
 
@@ -175,7 +175,7 @@ class Equalizer {
   const int threads_;
   const Rows<double> rows_;
   std::array<double, largest_grid_dimension> column_top_{}, column_bottom_{};
-  std::vector<Probe> probes_;
+  std::vector<Statistic> targets_;
   std::vector<double> offsets_;  // log weight(w) - A(w)
   std::vector<double> log_ratios_;
 };

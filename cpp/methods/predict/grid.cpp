@@ -2,8 +2,8 @@
 
 #include <stdexcept>
 
+#include "methods/predict/local_geometry.hpp"
 #include "methods/predict/mixture.hpp"
-#include "methods/predict/surveyor.hpp"
 
 namespace shtarkov {
 namespace {
@@ -15,7 +15,7 @@ constexpr double margin = 7.5;
 
 struct Node {
   Point w;
-  double height;
+  double log_fit;
   PriorDensity prior;
   double log_volume;
   // The packed LDL' factor of the resolution, as Factor keeps it. Entry (k, k) is the variance of
@@ -26,18 +26,18 @@ struct Node {
 // The nodes [begin, end), which share the coordinates from some level outwards.
 struct Slice {
   double position;
-  Index begin, end, highest;
+  Index begin, end, best;
 };
 
 struct OverBudget {};
 
-class Marcher {
+class GridBuilder {
  public:
-  // Fills in a node at its point. The prior is needed only above the given height.
-  using Survey = std::function<void(Node&, double)>;
+  // Fills in a node at its point. The prior is needed only above the given log-likelihood.
+  using Evaluate = std::function<void(Node&, double)>;
 
-  Marcher(const Design& design, const GridPlan& plan, Survey survey)
-      : design_(design), plan_(plan), survey_(std::move(survey)) {
+  GridBuilder(const Design& design, const GridPlan& plan, Evaluate evaluate)
+      : design_(design), plan_(plan), evaluate_(std::move(evaluate)) {
     for (Index t = 0; t < design.size; ++t) {
       for (int j = 0; j < design.dimension(); ++j) {
         largest_[j] = std::max(largest_[j], std::abs(design.row(t)[j]));
@@ -50,20 +50,20 @@ class Marcher {
     const int d = design_.dimension();
     Point start{};
     std::copy_n(plan_.start, d, start.begin());
-    march(d - 1, start);
-    std::erase_if(nodes_, [&](const Node& node) { return !(node.height >= lowest()); });
+    sweep(d - 1, start);
+    std::erase_if(nodes_, [&](const Node& node) { return !(node.log_fit >= least_fit()); });
     const Index size =
         (std::ssize(nodes_) + mixture_padding - 1) / mixture_padding * mixture_padding;
     std::vector<double> table(size * (Atoms::first_coordinate + d));
     const Atoms atoms{table.data(), size, d};
     std::fill_n(atoms.field(Atoms::log_weight), size, log_weight_of_padding);
     std::fill_n(atoms.field(Atoms::factor), size, 1);
-    // The rim is as wide as the fall in one step at that depth.
-    const double rim_width = std::min(plan_.spacing, 1.2) * std::sqrt(2 * plan_.depth);
+    // The edge is the outermost layer: the log-likelihood falls this much in one step there.
+    const double edge_width = std::min(plan_.spacing, 1.2) * std::sqrt(2 * plan_.depth);
     for (Index i = 0; const Node& node : nodes_) {
-      atoms.field(Atoms::log_weight)[i] = node.prior.log_jeffreys + node.log_volume + node.height;
+      atoms.field(Atoms::log_weight)[i] = node.prior.log_jeffreys + node.log_volume + node.log_fit;
       atoms.field(Atoms::factor)[i] = std::exp(node.prior.correction);
-      atoms.field(Atoms::on_rim)[i] = node.height < lowest() + rim_width;
+      atoms.field(Atoms::on_edge)[i] = node.log_fit < least_fit() + edge_width;
       for (int j = 0; j < d; ++j) atoms.coordinate(j)[i] = node.w[j];
       ++i;
     }
@@ -71,8 +71,8 @@ class Marcher {
   }
 
  private:
-  double lowest() const { return top_ - plan_.depth; }
-  double height(const Slice& slice) const { return nodes_[slice.highest].height; }
+  double least_fit() const { return best_fit_ - plan_.depth; }
+  double log_fit(const Slice& slice) const { return nodes_[slice.best].log_fit; }
 
   // No labeling has weight beyond this in coordinate `level`: the penalty outweighs all residuals,
   // or the intercept puts every row far on one side.
@@ -87,36 +87,37 @@ class Marcher {
   Slice slice_at(int level, const Point& w) {
     const Index begin = std::ssize(nodes_);
     if (level > 0) {
-      const Index highest = march(level - 1, w);
-      return {w[level], begin, std::ssize(nodes_), highest};
+      const Index best = sweep(level - 1, w);
+      return {w[level], begin, std::ssize(nodes_), best};
     }
     if (begin >= plan_.budget) throw OverBudget{};
     throw_if_stopped();
     Node& node = nodes_.emplace_back();
     node.w = w;
-    survey_(node, lowest());
-    top_ = std::max(top_, node.height);
+    evaluate_(node, least_fit());
+    best_fit_ = std::max(best_fit_, node.log_fit);
     return {w[0], begin, begin + 1, begin};
   }
 
   // A slice's step suits its narrowest part. A power mean stands in for that minimum, and fades
-  // out towards the rim, because a step that jumps would spoil the trapezoid rule.
+  // out towards the edge, because a step that jumps would spoil the trapezoid rule.
   double step(int level, const Slice& slice) const {
     const Index entry = packed(level, level);
     if (level == 0) return plan_.spacing * std::sqrt(nodes_[slice.begin].factor[entry]);
     double weights = 0, precisions = 0;
     for (Index i = slice.begin; i < slice.end; ++i) {
       const double precision = 1 / nodes_[i].factor[entry], square = precision * precision;
-      const double fade = std::exp(6 * (nodes_[i].height - height(slice)) / plan_.depth);
+      const double fade = std::exp(6 * (nodes_[i].log_fit - log_fit(slice)) / plan_.depth);
       weights += fade * square * square;
       precisions += fade * square * square * precision;
     }
     return plan_.spacing * std::sqrt(weights / precisions);
   }
 
-  // The slice's highest point, carried along the valley of the metric as coordinate `level` moves.
-  Point carried(int level, const Slice& slice, double by) const {
-    const Node& node = nodes_[slice.highest];
+  // The slice's best point, moved by `by` in coordinate `level`; the inner ones follow by
+  // regression.
+  Point shifted(int level, const Slice& slice, double by) const {
+    const Node& node = nodes_[slice.best];
     Point move{}, w = node.w;
     move[level] = by;
     for (int j = level; j >= 0; --j) {
@@ -126,39 +127,38 @@ class Marcher {
     return w;
   }
 
-  // Walks both ways along one coordinate, until the slices are too low and falling. The height is
-  // concave, so that finds all of them from any start. Returns the highest node.
-  Index march(int level, Point start) {
+  // Steps both ways along one coordinate, until the slices' best fits are too low and falling. The
+  // log-likelihood is concave, so that finds all of them from any start. Returns the best node.
+  Index sweep(int level, Point start) {
     const double bound = limit(level, start);
     start[level] = std::clamp(start[level], -bound, bound);
     std::vector<Slice> slices{slice_at(level, start)};
     const double first_step = step(level, slices[0]);
     double step_behind = first_step, ends[2];
     for (const int side : {1, 0}) {
-      double last_height =
-          side ? -HUGE_VAL : height(slices[slices.size() - 1 - (slices.size() > 1)]);
+      double last_fit = side ? -HUGE_VAL : log_fit(slices[slices.size() - 1 - (slices.size() > 1)]);
       for (double here = first_step;;) {
         const Slice last = slices.back();
         // Going back, take the step that would lead here from the next slice: one smooth map.
         const double by = side ? here : -here * std::clamp(here / step_behind, 0.6, 1.6);
         ends[side] = last.position + by;
-        const bool spent = height(last) < lowest() && height(last) <= last_height;
-        if (spent || !(std::abs(ends[side]) <= bound)) break;
-        slices.push_back(slice_at(level, carried(level, last, by)));
+        const bool past_support = log_fit(last) < least_fit() && log_fit(last) <= last_fit;
+        if (past_support || !(std::abs(ends[side]) <= bound)) break;
+        slices.push_back(slice_at(level, shifted(level, last, by)));
         const double next = std::min(step(level, slices.back()), 2 * here);
         if (!side) step_behind = here;
         if (side && slices.size() == 2) step_behind = next;
         here = next;
-        last_height = height(last);
+        last_fit = log_fit(last);
       }
       std::ranges::reverse(slices);
     }
-    weigh(slices, ends[0], ends[1]);
-    return std::ranges::max(slices, {}, [&](const Slice& slice) { return height(slice); }).highest;
+    assign_volumes(slices, ends[0], ends[1]);
+    return std::ranges::max(slices, {}, [&](const Slice& slice) { return log_fit(slice); }).best;
   }
 
   // A slice's width is the derivative of position by index, here to fourth order.
-  void weigh(const std::vector<Slice>& slices, double before, double after) {
+  void assign_volumes(const std::vector<Slice>& slices, double before, double after) {
     const Index count = std::ssize(slices);
     const auto at = [&](Index i) {
       return i < 0 ? before : i < count ? slices[i].position : after;
@@ -175,30 +175,32 @@ class Marcher {
 
   const Design& design_;
   const GridPlan& plan_;
-  Survey survey_;
+  Evaluate evaluate_;
   Point largest_{}, absolute_sum_{};
   std::vector<Node> nodes_;
-  double top_ = -HUGE_VAL;
+  double best_fit_ = -HUGE_VAL;
 };
 
 template <int D>
-Marcher::Survey survey(const Design& design, const GridPlan& plan) {
-  return
-      [surveyor = Surveyor<D>(design, plan.labels, plan.until)](Node& node, double lowest) mutable {
-        node.height = surveyor.height(node.w.data());
-        std::ranges::copy(surveyor.resolution(node.w.data()).entries, node.factor.begin());
-        if (node.height >= lowest) node.prior = surveyor.prior(node.w.data());
-      };
+GridBuilder::Evaluate evaluator(const Design& design, const GridPlan& plan) {
+  return [geometry = LocalGeometry<D>(design, plan.labels, plan.until)](Node& node,
+                                                                        double least_fit) mutable {
+    Vector<D> w;
+    std::copy_n(node.w.begin(), D, w.begin());
+    node.log_fit = geometry.log_fit(w);
+    std::ranges::copy(geometry.resolution(w).entries, node.factor.begin());
+    if (node.log_fit >= least_fit) node.prior = geometry.prior(w);
+  };
 }
 
 }  // namespace
 
-std::vector<double> lay_grid(const Design& design, const GridPlan& plan) {
+std::vector<double> build_grid(const Design& design, const GridPlan& plan) {
   const int d = design.dimension();
   if (d < 1 || d > largest_grid_dimension) throw std::invalid_argument("no grid of that dimension");
-  constexpr std::array surveys{survey<1>, survey<2>, survey<3>, survey<4>};
+  constexpr std::array evaluators{evaluator<1>, evaluator<2>, evaluator<3>, evaluator<4>};
   try {
-    return Marcher(design, plan, surveys[d - 1](design, plan)).run();
+    return GridBuilder(design, plan, evaluators[d - 1](design, plan)).run();
   } catch (const OverBudget&) {
     return {};
   }

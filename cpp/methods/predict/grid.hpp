@@ -1,4 +1,4 @@
-// Lays the atoms of a mixture on a grid that follows the Fisher metric.
+// Places the atoms of a mixture on a grid that follows the Fisher metric.
 //
 // The grid is a nest of trapezoid rules, coordinate 0 innermost. Each takes steps of a fixed number
 // of standard deviations, and the steps vary smoothly, so the sum over atoms is the integral over
@@ -26,6 +26,6 @@ struct GridPlan {
 // The table of an Atoms, weighted by prior and likelihood; empty if the budget does not suffice.
 // Each factor starts as the correction to Jeffreys' prior, which is near 1 where that prior serves.
 // The design has a penalty and columns of unit mean square. Only an intercept may be free.
-std::vector<double> lay_grid(const Design& design, const GridPlan& plan);
+std::vector<double> build_grid(const Design& design, const GridPlan& plan);
 
 }  // namespace shtarkov

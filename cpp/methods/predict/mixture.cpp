@@ -25,12 +25,12 @@ constexpr double least_log_weight = -150;
 
 }  // namespace
 
-Forecast forecast(const Atoms& shared, const double* row) {
+LabelProbabilities predict(const Atoms& shared, const double* row) {
   const Atoms atoms = shared;
   const double* log_weights = atoms.field(Atoms::log_weight);
   double* factors = atoms.field(Atoms::factor);
   const double top = largest(log_weights, atoms.size);
-  V zero{}, one{}, zero_from_rim{}, one_from_rim{};
+  V zero{}, one{}, zero_from_edge{}, one_from_edge{};
   for (Index i = 0; i < atoms.size; i += lanes<V>) {
     const V z = linear_predictor(atoms, i, row);
     const V tail = RowTerms<V>::tail_of(z);
@@ -39,15 +39,15 @@ Forecast forecast(const Atoms& shared, const double* row) {
     const V relative = max(load<V>(log_weights + i) - top, broadcast<V>(least_log_weight));
     const V likelier = factor * exp_in_range(relative), rarer = likelier * tail;
     const V to_zero = select(z < 0, likelier, rarer), to_one = select(z < 0, rarer, likelier);
-    const V on_rim = load<V>(atoms.field(Atoms::on_rim) + i);
+    const V on_edge = load<V>(atoms.field(Atoms::on_edge) + i);
     zero += to_zero;
     one += to_one;
-    zero_from_rim += on_rim * to_zero;
-    one_from_rim += on_rim * to_one;
+    zero_from_edge += on_edge * to_zero;
+    one_from_edge += on_edge * to_one;
   }
   const double total = sum(zero) + sum(one);
-  return {sum(zero) / total, sum(one) / total, sum(zero_from_rim) / total,
-          sum(one_from_rim) / total};
+  return {sum(zero) / total, sum(one) / total, sum(zero_from_edge) / total,
+          sum(one_from_edge) / total};
 }
 
 void observe(const Atoms& shared, const double* row, bool label) {

@@ -116,7 +116,7 @@ std::vector<double> start_posteriors(const Design& design, const double* varianc
   return table;
 }
 
-double forecast(const Design& design, Index t, const Posteriors& posteriors) {
+double predict(const Design& design, Index t, const Posteriors& posteriors) {
   const double top = *std::max_element(posteriors.table, posteriors.table + posteriors.priors);
   V total{}, one{};
   for (Index prior = 0; prior < posteriors.priors; prior += lanes<V>) {
@@ -144,15 +144,15 @@ void observe(const Design& design, const double* labels, Index t, Index refits,
   }
 }
 
-std::vector<double> rehearse(const Design& design, const double* sequences, Index count,
-                             Index refits, const Posteriors& start, int threads) {
+std::vector<double> play_sequences(const Design& design, const double* sequences, Index count,
+                                   Index refits, const Posteriors& start, int threads) {
   std::vector<double> log_weights(count * start.priors);
   parallel_for(count, threads, [&](Index i) {
     std::vector<double> table(start.table, start.table + Layout(design).end * start.priors);
     const Posteriors posteriors{table.data(), start.priors};
     for (Index t = 0; t < design.size; ++t) {
       throw_if_stopped();
-      forecast(design, t, posteriors);
+      predict(design, t, posteriors);
       observe(design, sequences + i * design.size, t, refits, posteriors);
     }
     std::copy_n(table.data(), start.priors, &log_weights[i * start.priors]);

@@ -20,14 +20,14 @@ std::vector<double> start_posteriors(const Design& design, const double* varianc
 
 // The mixture's probability that row t has the label 1. A round is one call of this, then
 // observe().
-double forecast(const Design& design, Index t, const Posteriors& posteriors);
+double predict(const Design& design, Index t, const Posteriors& posteriors);
 
 // Takes in labels[t], then refits `refits` of the sites so far, in rotation.
 void observe(const Design& design, const double* labels, Index t, Index refits,
              const Posteriors& posteriors);
 
 // Plays each of `count` sequences on a copy of the table, and returns the final rows 0.
-std::vector<double> rehearse(const Design& design, const double* sequences, Index count,
-                             Index refits, const Posteriors& start, int threads);
+std::vector<double> play_sequences(const Design& design, const double* sequences, Index count,
+                                   Index refits, const Posteriors& start, int threads);
 
 }  // namespace shtarkov

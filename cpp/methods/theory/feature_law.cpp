@@ -88,11 +88,11 @@ AcrossMeans across_means(const FeatureLaw& law, V y) {
   const V z = -order * y;
   const double largest = max_lane(-z);
   // The series cancels unless the order is high, and the recurrence is stable downward.
-  const int lift = int(std::max(0.0, std::ceil(largest / 4 - order)));
-  const auto [excess, next_excess] = bessel_series(order + lift, z, largest);
-  if (lift == 0) return {excess, next_excess + 1, order * (next_excess - excess)};
+  const int extra_order = int(std::max(0.0, std::ceil(largest / 4 - order)));
+  const auto [excess, next_excess] = bessel_series(order + extra_order, z, largest);
+  if (extra_order == 0) return {excess, next_excess + 1, order * (next_excess - excess)};
   V low = excess + 1, high = next_excess + 1;
-  for (int k = lift; k > 0; --k) {
+  for (int k = extra_order; k > 0; --k) {
     high = std::exchange(low, low + z * (1 / ((order + k) * (order + k - 1))) * high);
   }
   return {low - 1, high, order * (high - low)};

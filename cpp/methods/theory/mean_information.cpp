@@ -15,8 +15,8 @@ constexpr Index items_per_task = 256;
 // A rule in s that serves every norm from `lowest` to `highest`.
 std::vector<AlongNodes> shared_rule(const FeatureLaw& law, double lowest, double highest) {
   if (law.ambient == 1) return {};
-  const double knee = saturation_norm(law);
-  const double frequency = 12 * std::hypot(highest, knee) / std::hypot(lowest, knee);
+  const double transition = saturation_norm(law);
+  const double frequency = 12 * std::hypot(highest, transition) / std::hypot(lowest, transition);
   return along_rule(law, lowest, {frequency, frequency, 34});
 }
 
@@ -120,10 +120,12 @@ void log_information_integrals(const FeatureLaw& law, std::span<const double> ep
   const double shortest = std::ranges::min(horizon);
   // Below the saturation and both penalties the integrand falls as |w|^d.
   const double drift_limit = std::log(law.spread() * std::sqrt(shortest) / 4) - std::log(greatest);
-  const double log_knee = std::min({-std::log(law.spread()), -std::log(greatest) / 2, drift_limit});
+  const double log_transition =
+      std::min({-std::log(law.spread()), -std::log(greatest) / 2, drift_limit});
   const double log_highest = (std::log(d + 2 * depth) - std::log(least)) / 2;
   const double frequency = std::isinf(shortest) ? 34 + 9 * std::sqrt(d) : 100 + 14 * std::sqrt(d);
-  const Lattice lattice(law, log_knee - 1 - depth / d, log_highest, 2 * pi / frequency, threads);
+  const Lattice lattice(law, log_transition - 1 - depth / d, log_highest, 2 * pi / frequency,
+                        threads);
 
   const double log_area = log_sphere_area(law.dimension);
   parallel_ranges(std::ssize(epsilon), items_per_task, threads, [&](Index begin, Index end) {

@@ -14,26 +14,27 @@ constexpr double work_limit = 2e10, shell_work_limit = 5e8;  // 1e9 takes about 
 constexpr Index node_limit = 1 << 14;
 
 // The integral over |w| by the trapezoid rule in t, with x = t - exp(-t) and
-// log |w| = log_knee + x - squeeze softplus(x - onset). The nodes close in on zero double
+// log |w| = log_transition + x - compression softplus(x - onset). The nodes close in on zero double
 // exponentially, then lie geometrically, and more densely where the penalty cuts the integrand off.
-class Sweep {
+class RadialRule {
  public:
   // `log_unit` is the logarithm of a rough value of the integral, or NaN.
-  Sweep(const MeanSum& problem, const GaussRules& gauss, double depth, double log_unit, int threads)
+  RadialRule(const MeanSum& problem, const GaussRules& gauss, double depth, double log_unit,
+             int threads)
       : problem_(problem), gauss_(gauss), depth_(depth), log_unit_(log_unit), threads_(threads) {
     const auto& [law, horizon, epsilon] = problem;
     const double drift_limit = law.spread() * std::sqrt(horizon / 8) / epsilon;
     const double penalty_limit = std::min(1 / std::sqrt(epsilon), drift_limit);
-    log_knee_ = std::log(0.4 * std::min(2 / law.spread(), penalty_limit));
-    onset_ = std::log(penalty_limit) - 1.8 - log_knee_;
+    log_transition_ = std::log(0.4 * std::min(2 / law.spread(), penalty_limit));
+    onset_ = std::log(penalty_limit) - 1.8 - log_transition_;
     step_ = 4.8 / depth;
-    squeeze_ = 1 - pi / (1.35 * depth + std::sqrt(depth * law.dimension)) / step_;
+    compression_ = 1 - pi / (1.35 * depth + std::sqrt(depth * law.dimension)) / step_;
     const double last = std::sqrt(law.dimension + 3 * depth) * penalty_limit;
     for (double t = -std::log(depth + 6); nodes_.empty() || nodes_.back().plan.norm < last;
          t += step_) {
       nodes_.push_back(node_at(t));
     }
-    fill_where_it_matters();
+    integrate_support();
   }
 
   double log_value() const { return log_unit_ + std::log(value()); }
@@ -53,7 +54,7 @@ class Sweep {
     return 2 * largest * step_ / value();
   }
 
-  // What no change of depth reveals: the ends of the grids, and rounding.
+  // The error that a change of depth cannot reveal: the ends of the grids, and rounding.
   double floor() const {
     double total = 0;
     for (const Node& node : nodes_) {
@@ -100,9 +101,9 @@ class Sweep {
   };
 
   Node node_at(double t) const {
-    const double pull = std::exp(-t), x = t - pull;
-    const double log_norm = log_knee_ + x - squeeze_ * softplus(x - onset_);
-    const double slope = (1 + pull) * (1 - squeeze_ * expit(x - onset_));
+    const double decay = std::exp(-t), x = t - decay;
+    const double log_norm = log_transition_ + x - compression_ * softplus(x - onset_);
+    const double slope = (1 + decay) * (1 - compression_ * expit(x - onset_));
     return {t, log_norm + std::log(slope), plan_shell(problem_, std::exp(log_norm)), {}};
   }
 
@@ -115,8 +116,8 @@ class Sweep {
     return shell;
   }
 
-  // Laplace's guesses say where to start; the shells themselves say where to stop.
-  void fill_where_it_matters() {
+  // Integrates the shells whose Laplace estimates matter, then outwards until they are negligible.
+  void integrate_support() {
     const double top = std::ranges::max(nodes_, {}, &Node::log_guess).log_guess();
     if (std::isnan(log_unit_)) log_unit_ = top;
     const auto matters = [&](const Node& node) { return node.log_guess() >= top - 0.6 * depth_; };
@@ -140,7 +141,7 @@ class Sweep {
   const GaussRules& gauss_;
   double depth_, log_unit_;
   int threads_;
-  double log_knee_, onset_, squeeze_, step_;
+  double log_transition_, onset_, compression_, step_;
   std::vector<Node> nodes_;
   mutable std::atomic<std::int64_t> work_ = 0;
 };
@@ -153,16 +154,16 @@ LogMean log_mean_sum(const MeanSum& problem, double tolerance, int threads) {
   LogMean best{NAN, HUGE_VAL};
   double depth = std::clamp(6.5 - std::log(tolerance), 16.0, 32.0), work = 0;
   for (; depth < 70; depth *= 1.3) {
-    Sweep sweep(problem, gauss, depth, best.value, threads);
-    while (sweep.aliasing() > std::max(0.7 * tolerance, sweep.floor()) &&
-           work + 2.8 * sweep.work() < work_limit && sweep.size() < node_limit) {
-      sweep.halve_step();
+    RadialRule rule(problem, gauss, depth, best.value, threads);
+    while (rule.aliasing() > std::max(0.7 * tolerance, rule.floor()) &&
+           work + 2.8 * rule.work() < work_limit && rule.size() < node_limit) {
+      rule.halve_step();
     }
-    const double error = sweep.aliasing() + 2 * sweep.sensitivity(0.85 * depth) + sweep.floor();
-    if (!(error >= 0 && std::isfinite(sweep.log_value()) && sweep.work() < work_limit)) break;
-    if (error < best.error) best = {sweep.log_value(), error};
-    work += sweep.work();
-    if (error <= tolerance || work + 2.5 * sweep.work() > work_limit) break;
+    const double error = rule.aliasing() + 2 * rule.sensitivity(0.85 * depth) + rule.floor();
+    if (!(error >= 0 && std::isfinite(rule.log_value()) && rule.work() < work_limit)) break;
+    if (error < best.error) best = {rule.log_value(), error};
+    work += rule.work();
+    if (error <= tolerance || work + 2.5 * rule.work() > work_limit) break;
   }
   return best;
 }

@@ -15,11 +15,11 @@ constexpr double pi = std::numbers::pi;
 std::vector<ShellGrid::Along> along_nodes(const MeanSum& problem, const ShellPlan& plan,
                                           const Taper& taper, double depth, double reach,
                                           double end) {
-  // The period of the rule must exceed the range of the sum of the jumps.
+  // The period of the rule must exceed the range of the sum of the scores.
   const double tail = 1.2 * depth / (plan.norm + plan.tilt + 4 / problem.law.spread());
   const double step =
       2 * pi / (plan.offset + 1.15 * std::sqrt(2 * depth) * plan.along_spread + tail);
-  // Jumps pile up at their largest size, so f^T rings at its multiples, the more so for small d.
+  // The law of a score has a peak at its largest size, so f^T oscillates, the more so for small d.
   const double multiples = 2 + 5.0 / (problem.law.dimension * problem.law.dimension);
   const double growth = 2 * pi / (multiples * taper.end + 2 * problem.epsilon * plan.norm * end);
   const double count = std::asinh(reach * growth / step) / growth;
@@ -40,15 +40,15 @@ std::vector<RadialNode> across_nodes(const FeatureLaw& law, double spread, const
   const int rest = law.dimension - 1;
   const double step = 8 / depth, log_area = log_sphere_area(rest);
   const double unit = 2 * pi / (1.5 * std::sqrt(2 * depth) * spread * step);
-  // The Bessel function rings longest in few dimensions, and the peak is sharpest in many.
+  // The Bessel function oscillates longest in few dimensions, and the peak is sharpest in many.
   const double density = 0.8 + 7 / (law.ambient * law.ambient) + rest / 20.0;
   const double growth = 2 * pi / (density * taper.end * step);
   const double lowest = std::exp(-(depth + 2) / rest) * std::sqrt(rest) / (2 * spread);
   std::vector<RadialNode> nodes;
   for (double first = -4 / step;; first += lanes<V>) {
-    const V t = count_from(first) * step, pull = exp(-t);
-    const V grown = sinh(growth * softplus(t - pull)), b = grown * (unit / growth);
-    const V width = unit * step * sqrt(1 + grown * grown) * expit(t - pull) * (1 + pull);
+    const V t = count_from(first) * step, decay = exp(-t);
+    const V grown = sinh(growth * softplus(t - decay)), b = grown * (unit / growth);
+    const V width = unit * step * sqrt(1 + grown * grown) * expit(t - decay) * (1 + decay);
     const V log_weight = log_area + (rest - 1) * log(b) + log(width);
     for (int lane = 0; lane < lanes<V>; ++lane) {
       if (b[lane] > lowest) nodes.push_back({b[lane], log_weight[lane]});
@@ -111,8 +111,8 @@ ShellGrid::ShellGrid(const MeanSum& problem, const ShellPlan& plan, const GaussR
   const double last_a = std::min(end, widening.along * deviations / plan.along_spread);
   along = along_nodes(problem, plan, taper, depth, last_a, end);
   along_is_whole = last_a == end;
-  // Outside its Gaussian core the integrand has lobes, so the rim must be wider than a valley.
-  along_rim = along.back().a[lanes<V> - 1] / std::min(widening.along, 2.5);
+  // Outside its Gaussian core the integrand has lobes, so the edge must be wider than a valley.
+  along_edge = along.back().a[lanes<V> - 1] / std::min(widening.along, 2.5);
 
   const int rest = problem.law.dimension - 1;
   across = rest == 0 ? std::vector<RadialNode>{{0, 0}} : gauss_nodes(rest, plan, gauss, depth);

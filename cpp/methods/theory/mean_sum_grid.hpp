@@ -44,14 +44,14 @@ struct ShellGrid {
   std::vector<AlongNodes> rows;
   bool along_is_whole, across_is_whole;  // false where the grid is cut short of the integrand's end
 
-  double along_rim;  // the terms from this a on tell whether the grid reaches far enough
+  double along_edge;  // the terms from this a on tell whether the grid reaches far enough
 
   // Aims at a relative error of exp(-depth). The constants in it set only the cost: every step
   // shrinks as the depth grows, and the caller measures the error by changing the depth.
   ShellGrid(const MeanSum& problem, const ShellPlan& plan, const GaussRules& gauss, double depth,
             Widening widening);
 
-  // Nodes in s times nodes in z. The table of waves costs as much as 12 nodes in b.
+  // Nodes in s times nodes in z. The table of phasors costs as much as 12 nodes in b.
   double work() const {
     constexpr double width = lanes<Pack<double>>;
     return 2 * width * width * double(rows.size() * along.size() * (across.size() + 12));

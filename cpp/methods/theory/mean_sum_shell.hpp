@@ -1,14 +1,14 @@
 // The part of E[S] that comes from weights of one norm r.
 //
-// Draw a row x and its label at w, and call (label - p) x its jump. With f = E exp(i z.jump) and
-// B = E[p (1 - p) x x' exp(i z.jump)], the Cauchy-Binet formula turns (19) into
+// Draw a row x and its label at w, and take its score (label - p) x. With f = E exp(i z.score) and
+// B = E[p (1 - p) x x' exp(i z.score)], the Cauchy-Binet formula turns (19) into
 //
 //   E[S] = (2 pi)^-d  int dw exp(-eps |w|^2)  int dz exp(-2i eps w.z)
 //                       sum_k (2 eps)^(d-k) T! / (T-k)! f^(T-k) e_k(B),
 //
 // where e_k is the elementary symmetric polynomial of B's eigenvalues. By symmetry the integrand
 // depends on r, on z's component a along w, and on the length b of the rest of z. The path of a is
-// moved off the real axis toward the saddle point, which tilts the law of the jumps.
+// moved off the real axis toward the saddle point, which tilts the law of the scores.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +21,7 @@ namespace shtarkov {
 struct ShellPlan {
   double norm;
   double tilt;
-  double along_spread, across_spread;  // standard deviations of the sum of the jumps
+  double along_spread, across_spread;  // standard deviations of the sum of the scores
   double kurtosis;                     // of that sum across w, roughly
   double offset;                       // how far 2 eps r is from the tilted mean of the sum
   double log_guess;                    // Laplace's estimate of the shell
@@ -50,7 +50,7 @@ struct Shell {
   Widening widening;
 };
 
-// Starts from the given widening, and widens further until the integrand has died away.
+// Starts from the given widening, and widens further until the integrand is negligible.
 Shell integrate_shell(const MeanSum& problem, const ShellPlan& plan, const GaussRules& gauss,
                       const ShellTarget& target, Widening widening);
 

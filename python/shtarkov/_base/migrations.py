@@ -53,17 +53,18 @@ def _plain(value: Any) -> Any:
     return _plain(value._asdict() if hasattr(value, "_asdict") else vars(value))
 
 
-def _name_the_forecaster(state: State) -> State:
-    """0.1 told its forecasters apart by their classes, and their attributes tell them too."""
+def _name_the_strategy(state: State) -> State:
+    """0.1 told its strategies apart by their classes, and their attributes tell them too."""
+    state["_strategy"] = state.pop("_forecaster")
     marks = {"_levels": "exact", "_until": "moving grid", "_atoms": "fixed grid"}
     marks |= {"_posteriors": "propagation"}
-    kind = next((kind for key, kind in marks.items() if key in state["_forecaster"]), "coin")
+    kind = next((kind for key, kind in marks.items() if key in state["_strategy"]), "coin")
     return {**state, "kind": kind}
 
 
 # For each class, the steps from the state of version 1 (release 0.1) to 2, from 2 to 3, and so on.
 _UPGRADES: dict[str, tuple[Callable[[State], State], ...]] = {
-    "NMLPredictor": (_name_the_forecaster,),
+    "NMLPredictor": (_name_the_strategy,),
 }
 
 

@@ -1,1 +1,1 @@
-"""`NMLPredictor` and its forecasters."""
+"""`NMLPredictor` and its strategies."""

@@ -32,7 +32,7 @@ class Exact:
     def reset(self) -> None:
         self._index = 0
 
-    def forecast(self, labels: Floats) -> float:
+    def predict(self, labels: Floats) -> float:
         level = self._levels[len(labels)]
         zero, one = level.item(self._index), level.item(-1 - self._index)
         return one / (zero + one)

@@ -5,7 +5,7 @@ import numpy as np
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.basis import Design
-from shtarkov._predict.mixing import hedged, least_probability, within_reach
+from shtarkov._predict.mixing import clipped, least_probability, with_least_penalty
 
 MAX_RANK = 4
 
@@ -17,8 +17,8 @@ _FIXED_SPACING = (0.8, 1.2, 1.5, 1.7)
 _MOVING_SPACING = (0.6, 0.9, 1.4, 1.7)
 _MOVING_ATOMS = 400_000
 _MOVING_WORK = 2_000_000_000  # atoms times rows
-# A moving grid is laid anew once its rim gives this share of either label's probability.
-_RIM_SHARE = 2e-3
+# A moving grid is built anew once its edge gives this share of either label's probability.
+_EDGE_SHARE = 2e-3
 
 # The moving grid's prior comes from a series, whose first correction tells how far to trust it.
 # Where that is small everywhere, the error is under 0.005 nats. Where it is small on average, the
@@ -28,15 +28,15 @@ _FEW_ATOMS, _MANY_ATOMS = 30_000, 200_000
 _FIXED_WORK = 500_000_000  # atoms times rows
 
 
-def grid_forecaster(design: Design, intercept: bool) -> "FixedGrid":
+def grid_strategy(design: Design, intercept: bool) -> "FixedGrid":
     """A grid that follows the labels, unless one for all labelings is better and affordable."""
     size, rank = design.rows.shape
-    moving = MovingGrid(within_reach(design, intercept, 5.0 * size))
+    moving = MovingGrid(with_least_penalty(design, intercept, 5.0 * size))
     largest, mean = moving.corrections()
     if rank > 1 and largest < _SMALL_EVERYWHERE:
         return moving
     budget = min(_FEW_ATOMS if mean < _SMALL_ON_AVERAGE else _MANY_ATOMS, _FIXED_WORK // size)
-    return _fixed_grid(within_reach(design, intercept, 1000.0 * size**2), budget) or moving
+    return _fixed_grid(with_least_penalty(design, intercept, 1000.0 * size**2), budget) or moving
 
 
 def _fixed_grid(design: Design, budget: int) -> "FixedGrid | None":
@@ -44,15 +44,15 @@ def _fixed_grid(design: Design, budget: int) -> "FixedGrid | None":
     # At a maximizer, twice the penalty is sum |z| expit(-|z|) at most, and that is under 0.28 T.
     depth = ((0.28 * size) ** 0.5 + 5.5) ** 2 / 2
 
-    def lay(coarseness: int) -> Floats:
+    def build(coarseness: int) -> Floats:
         spacing, allowed = (
             coarseness * _FIXED_SPACING[rank - 1],
             2 * budget // (1 + coarseness**rank),
         )
-        return _lay(design, np.empty(0), size, np.zeros(rank), depth, spacing, allowed)
+        return _build(design, np.empty(0), size, np.zeros(rank), depth, spacing, allowed)
 
     # A coarse trial finds out cheaply that a grid would be far too large.
-    if not (lay(3).size and (atoms := lay(1)).size):
+    if not (build(3).size and (atoms := build(1)).size):
         return None
     core.equalize(design, atoms, threads_for(1e-5 * atoms.shape[1]))
     dropped = atoms[_LOG_WEIGHT] == core.log_weight_of_padding
@@ -61,7 +61,7 @@ def _fixed_grid(design: Design, budget: int) -> "FixedGrid | None":
     return FixedGrid(design, atoms.take(order, axis=1))
 
 
-def _lay(
+def _build(
     design: Design,
     labels: Floats,
     until: int,
@@ -72,7 +72,7 @@ def _lay(
 ) -> Floats:
     size, rank = design.rows.shape
     threads = min(threads_for(2e-9 * size * 20**rank), 1)
-    atoms: Floats = core.lay_grid(design, labels, until, start, depth, spacing, budget, threads)
+    atoms: Floats = core.build_grid(design, labels, until, start, depth, spacing, budget, threads)
     return atoms
 
 
@@ -89,9 +89,9 @@ class FixedGrid:
     def reset(self) -> None:
         self._atoms = self._prior.copy()
 
-    def forecast(self, labels: Floats) -> float:
-        one = core.forecast_atoms(self._atoms, self._design.rows, len(labels))[1]
-        return hedged(one, self._least)
+    def predict(self, labels: Floats) -> float:
+        one = core.predict_atoms(self._atoms, self._design.rows, len(labels))[1]
+        return clipped(one, self._least)
 
     def observe(self, labels: Floats) -> None:
         core.observe_atoms(self._atoms, self._design.rows, len(labels) - 1, bool(labels[-1]))
@@ -100,7 +100,7 @@ class FixedGrid:
 class MovingGrid(FixedGrid):
     """The mixture over a continuous prior, integrated on a grid round the current posterior.
 
-    The grid is laid anew when the posterior has narrowed, or has drifted towards the rim.
+    The grid is built anew when the posterior has narrowed, or has drifted towards the edge.
     """
 
     method = "moving grid"
@@ -109,7 +109,7 @@ class MovingGrid(FixedGrid):
         self._design = design
         # The grid must also hold the posterior after the most surprising label.
         self._depth = 9 - np.log(least_probability(len(design.rows)))
-        atoms, self._first_until = self._laid(np.empty(0), np.zeros(len(design.metric)))
+        atoms, self._first_until = self._rebuilt(np.empty(0), np.zeros(len(design.metric)))
         super().__init__(design, atoms)
 
     def corrections(self) -> tuple[float, float]:
@@ -122,30 +122,30 @@ class MovingGrid(FixedGrid):
         super().reset()
         self._until = self._first_until
 
-    def forecast(self, labels: Floats) -> float:
+    def predict(self, labels: Floats) -> float:
         t = len(labels)
         if t < self._until:
-            zero, one, zero_from_rim, one_from_rim = core.forecast_atoms(
+            zero, one, zero_from_edge, one_from_edge = core.predict_atoms(
                 self._atoms, self._design.rows, t
             )
             least = self._least
-            if max(zero_from_rim / (zero + least), one_from_rim / (one + least)) < _RIM_SHARE:
-                return hedged(one, least)
-            self._until = t  # so that an interrupted call does not forecast twice on this grid
+            if max(zero_from_edge / (zero + least), one_from_edge / (one + least)) < _EDGE_SHARE:
+                return clipped(one, least)
+            self._until = t  # so that an interrupted call does not predict twice on this grid
         best = np.argmax(self._atoms[_LOG_WEIGHT] + np.log(self._atoms[_FACTOR]))
-        self._atoms, self._until = self._laid(labels, self._atoms[_COORDINATES, best])
-        return super().forecast(labels)
+        self._atoms, self._until = self._rebuilt(labels, self._atoms[_COORDINATES, best])
+        return super().predict(labels)
 
-    def _laid(self, labels: Floats, start: Floats) -> tuple[Floats, int]:
+    def _rebuilt(self, labels: Floats, start: Floats) -> tuple[Floats, int]:
         """A grid, and the round until which it is fine enough."""
         size, rank = self._design.rows.shape
         t, spacing = len(labels), _MOVING_SPACING[rank - 1]
-        # On a long horizon the prior is dear to evaluate, so the first grids serve longer.
+        # On a long horizon the prior is costly to evaluate, so the first grids serve longer.
         ahead = max(t, 8, min(size // 100, 32))
         budget = min(_MOVING_ATOMS, max(_MOVING_ATOMS // 4, _MOVING_WORK // size))
         while True:
             until = t + ahead
-            atoms = _lay(self._design, labels, until, start, self._depth, spacing, budget)
+            atoms = _build(self._design, labels, until, start, self._depth, spacing, budget)
             if atoms.size:
                 return atoms, until
             if ahead > 8:

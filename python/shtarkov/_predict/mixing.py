@@ -21,14 +21,14 @@ def unit_design(problem: Problem) -> Design:
     return Design(np.ascontiguousarray(rows[:, matters]), metric[matters], False)
 
 
-def within_reach(design: Design, intercept: bool, reach: float) -> Design:
-    """The design with enough penalty that a typical |x.w| under the prior stays below ``reach``.
+def with_least_penalty(design: Design, intercept: bool, largest_margin: float) -> Design:
+    """Raise the penalty until a typical |x.w| under the prior is below ``largest_margin``.
 
     A typical separable labeling is fitted once |x.w| passes T, and the tightest once it passes T^2.
     """
     # A few huge rows can hold all of a column's mean square; the others still need fitting.
     typical = np.quantile(np.abs(design.rows), 0.75, axis=0)
-    floor = (np.where(typical > 1e-12, typical, 1) / min(reach, 1e6)) ** 2
+    floor = (np.where(typical > 1e-12, typical, 1) / min(largest_margin, 1e6)) ** 2
     floor[:intercept] = 0
     return design._replace(metric=np.maximum(design.metric, floor))
 
@@ -37,5 +37,5 @@ def least_probability(size: int) -> float:
     return _NEGLIGIBLE / size
 
 
-def hedged(probability: float, least: float) -> float:
+def clipped(probability: float, least: float) -> float:
     return min(max(probability, least), 1 - least)

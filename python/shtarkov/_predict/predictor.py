@@ -11,8 +11,8 @@ from shtarkov._base.types import Floats, Seed
 from shtarkov._data.basis import Design
 from shtarkov._data.checks import as_label
 from shtarkov._predict import exact, grid, propagation
-from shtarkov._predict.forecaster import Forecaster
 from shtarkov._predict.mixing import unit_design
+from shtarkov._predict.strategy import Strategy
 from shtarkov._regret.problem import Problem
 
 
@@ -66,7 +66,7 @@ class NMLPredictor(Stored):
         self, X: object, epsilon: float, intercept: bool = False, rng: Seed = None
     ) -> None:
         problem = Problem.checked(X, as_nonnegative(epsilon, "epsilon"), None, intercept)
-        self._forecaster = _choose(problem, rng)
+        self._strategy = _choose(problem, rng)
         self._labels = np.zeros(problem.data.size)
         self._played = 0
         self._probability: float | None = None
@@ -81,7 +81,7 @@ class NMLPredictor(Stored):
 
     @property
     def method(self) -> str:
-        return self._forecaster.method
+        return self._strategy.method
 
     def predict(self) -> float:
         """The probability that the next label is 1, strictly between 0 and 1."""
@@ -91,7 +91,7 @@ class NMLPredictor(Stored):
                     f"all {self.horizon} rounds of the horizon have been played: "
                     "call reset(), or make a predictor with more rows"
                 )
-            self._probability = self._forecaster.forecast(self._labels[: self._played])
+            self._probability = self._strategy.predict(self._labels[: self._played])
         return self._probability
 
     def update(self, label: float) -> None:
@@ -101,11 +101,11 @@ class NMLPredictor(Stored):
         self._labels[self._played] = positive
         self._played += 1
         self._probability = None
-        self._forecaster.observe(self._labels[: self._played])
+        self._strategy.observe(self._labels[: self._played])
 
     def reset(self) -> None:
         """Forget the labels and go back to the first row."""
-        self._forecaster.reset()
+        self._strategy.reset()
         self._played = 0
         self._probability = None
 
@@ -118,15 +118,15 @@ class NMLPredictor(Stored):
     __deepcopy__ = __copy__
 
     def _state(self) -> State:
-        kind = next(kind for kind, cls in _KINDS.items() if cls is type(self._forecaster))
+        kind = next(kind for kind, cls in _KINDS.items() if cls is type(self._strategy))
         return {**vars(self), "kind": kind}
 
     def _restore(self, state: State) -> None:
-        forecaster, stored = object.__new__(_KINDS[state.pop("kind")]), state["_forecaster"]
+        strategy, stored = object.__new__(_KINDS[state.pop("kind")]), state["_strategy"]
         if "_design" in stored:
             stored["_design"] = Design(**stored["_design"])
-        vars(forecaster).update(stored)
-        vars(self).update(state, _forecaster=forecaster)
+        vars(strategy).update(stored)
+        vars(self).update(state, _strategy=strategy)
 
     def __repr__(self) -> str:
         return f"NMLPredictor({self._played} of {self.horizon} rounds played, {self.method})"
@@ -140,14 +140,14 @@ class _Coin:
     def reset(self) -> None:
         pass
 
-    def forecast(self, labels: Floats) -> float:
+    def predict(self, labels: Floats) -> float:
         return 0.5
 
     def observe(self, labels: Floats) -> None:
         pass
 
 
-_KINDS: dict[str, type[Forecaster]] = {
+_KINDS: dict[str, type[Strategy]] = {
     "coin": _Coin,
     "exact": exact.Exact,
     "fixed grid": grid.FixedGrid,
@@ -156,7 +156,7 @@ _KINDS: dict[str, type[Forecaster]] = {
 }
 
 
-def _choose(problem: Problem, rng: Seed) -> Forecaster:
+def _choose(problem: Problem, rng: Seed) -> Strategy:
     if problem.rank == 0:
         return _Coin()
     if problem.data.size <= exact.MAX_ROWS:
@@ -170,4 +170,4 @@ def _choose(problem: Problem, rng: Seed) -> Forecaster:
         )
     if rank > grid.MAX_RANK:
         return propagation.Propagation(design, problem.data.intercept, rng)
-    return grid.grid_forecaster(design, problem.data.intercept) if rank else _Coin()
+    return grid.grid_strategy(design, problem.data.intercept) if rank else _Coin()

@@ -15,7 +15,7 @@ _MOST_DIMENSIONS = 10_000
 class Law(NamedTuple):
     """The first ``dimension`` coordinates of a point on the unit sphere of R^ambient.
 
-    The ball is such a shadow of a sphere with two more dimensions. Infinity means the Gaussian.
+    The ball is such a projection of a sphere with two more dimensions. Infinity means the Gaussian.
     """
 
     dimension: int

@@ -8,7 +8,7 @@ from scipy import optimize, special
 
 from shtarkov._base.types import Floats
 
-_EDGE, _BLUR = 120.0, 15.0
+_EDGE, _TAPER = 120.0, 15.0  # the sum over k gives way to an integral here, over this width
 
 
 def log_sum_of_signs(horizon: int, epsilon: float) -> float:
@@ -47,7 +47,10 @@ def _half_of_the_counts(horizon: int) -> tuple[Floats, Floats]:
     logit = width * np.sinh(t)
     real = horizon * special.expit(-logit)
     spacing = real * special.expit(logit) * width * np.cosh(t) * step
-    weights = special.erfc((whole - _EDGE) / _BLUR), special.erfc((_EDGE - real) / _BLUR) * spacing
+    weights = (
+        special.erfc((whole - _EDGE) / _TAPER),
+        special.erfc((_EDGE - real) / _TAPER) * spacing,
+    )
     return np.concatenate((whole, real)), np.concatenate(weights)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from shtarkov._base.errors import ToleranceError, duration
 from shtarkov._base.results import Estimate, with_error
 from shtarkov._base.types import Floats
-from shtarkov._regret.fourier.forecast import Forecast, rough_size
+from shtarkov._regret.fourier.initial_rule import InitialRule, normal_approximation
 from shtarkov._regret.fourier.rule import Integral
-from shtarkov._regret.fourier.shells import OutOfReach, Work
+from shtarkov._regret.fourier.shells import OverBudget, Workload
 from shtarkov._regret.fourier.slices import Integers, first_slices, sum_slices
 from shtarkov._regret.problem import Problem
 from shtarkov._run.shards import Runner
@@ -21,12 +21,12 @@ MAX_RANK = 4
 
 _FINEST, _COARSEST = 1e-12, 2e-2
 # 2 epsilon over a column's mean square. Below it, the largest margins are rounding noise.
-_LEAST_STIFFNESS = 1e-20
+_LEAST_PENALTY = 1e-20
 _ROWS_TO_FORECAST = 10_000
 # Modelled seconds on one thread, so that the outcome does not depend on the machine. A run may take
 # a multiple of its forecast. One that is forecast to take too long gets a brief try at a loose
 # tolerance instead, for the message.
-_LONGEST_UNPREPARED = 300.0
+_LONGEST_UNASKED = 300.0
 _LEAST_BUDGET, _OVERRUN = 30.0, 6
 _BRIEF_TRY = 1.0
 
@@ -37,7 +37,7 @@ def obstacle(problem: Problem) -> str | None:
     if problem.rank > MAX_RANK:
         return f"it integrates over at most {MAX_RANK} weights, and there are {problem.rank}"
     if (
-        problem.design.metric[int(problem.data.intercept) :] * problem.data.size < _LEAST_STIFFNESS
+        problem.design.metric[int(problem.data.intercept) :] * problem.data.size < _LEAST_PENALTY
     ).any():
         return "it needs a positive epsilon that is not negligible on the scale of the features"
     return None
@@ -45,20 +45,20 @@ def obstacle(problem: Problem) -> str | None:
 
 def predicted_seconds(problem: Problem, tol: float) -> float:
     # Past this, compute() declines at once; the figure only has to rank the method last.
-    seconds = _forecast_seconds(Work.of(problem, Runner(threads=1), math.inf), _goal(problem, tol))
-    return min(seconds, 3 * _LONGEST_UNPREPARED)
+    seconds = _forecast_seconds(
+        Workload.of(problem, Runner(threads=1), math.inf), _goal(problem, tol)
+    )
+    return min(seconds, 3 * _LONGEST_UNASKED)
 
 
 def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
     goal = _goal(problem, tol)
-    work = Work.of(problem, runner, math.inf)
+    work = Workload.of(problem, runner, math.inf)
     seconds = _forecast_seconds(work, goal)
     best = Estimate(math.nan, math.inf, "fourier")
-    if seconds <= _LONGEST_UNPREPARED or runner.allows_long_run:
+    if seconds <= _LONGEST_UNASKED or runner.allows_long_run:
         budget = max(_LEAST_BUDGET, _OVERRUN * seconds)
-        work.seconds = (
-            10 * budget if runner.allows_long_run else min(budget, 2 * _LONGEST_UNPREPARED)
-        )
+        work.seconds = 10 * budget if runner.allows_long_run else min(budget, 2 * _LONGEST_UNASKED)
         best = _best_estimate(work, goal, problem.rounding)
         if best.error <= tol:
             return best
@@ -83,11 +83,11 @@ def _goal(problem: Problem, tol: float) -> float:
     return min(max(tol - problem.rounding, min(tol, problem.rounding), _FINEST), _COARSEST)
 
 
-def _forecast_seconds(work: Work, tol: float) -> float:
+def _forecast_seconds(work: Workload, tol: float) -> float:
     stride = math.ceil(len(work.counts) / _ROWS_TO_FORECAST)
     work = work.thinned(stride)
     if not work.intercept:
-        return stride * Forecast.of(work, 0, tol, rough_size(work, 0)).seconds
+        return stride * InitialRule.of(work, 0, tol, normal_approximation(work, 0)).seconds
     ones = first_slices(work.size)
     if len(ones) == 0:
         return 0.0
@@ -96,16 +96,16 @@ def _forecast_seconds(work: Work, tol: float) -> float:
     def at_every_slice(probed: list[float]) -> Floats:
         return np.exp(np.interp(np.log(ones), np.log(probes), np.log(probed)))
 
-    sizes = [rough_size(work, k) for k in probes]
+    sizes = [normal_approximation(work, k) for k in probes]
     tols = np.interp(probes, ones, _slice_tols(work, ones, at_every_slice(sizes), tol))
     plans = zip(probes, tols.tolist(), sizes, strict=True)
-    return stride * float(at_every_slice([Forecast.of(work, *p).seconds for p in plans]).sum())
+    return stride * float(at_every_slice([InitialRule.of(work, *p).seconds for p in plans]).sum())
 
 
-def _best_estimate(work: Work, tol: float, rounding: float) -> Estimate:
+def _best_estimate(work: Workload, tol: float, rounding: float) -> Estimate:
     best = Estimate(math.nan, math.inf, "fourier")
     estimates = _sliced_estimates if work.intercept else _estimates
-    with suppress(OutOfReach):
+    with suppress(OverBudget):
         for total, relative in estimates(work, -math.expm1(-tol)):
             error = rounding - math.log1p(-relative) if relative < 1 else math.inf
             if error < best.error:
@@ -113,41 +113,41 @@ def _best_estimate(work: Work, tol: float, rounding: float) -> Estimate:
     return best
 
 
-def _estimates(work: Work, tol: float) -> Iterator[tuple[float, float]]:
+def _estimates(work: Workload, tol: float) -> Iterator[tuple[float, float]]:
     """S and its relative error, after each refinement until that is below ``tol``."""
-    integral = Integral(Forecast.of(work, 0, tol, rough_size(work, 0)))
+    integral = Integral(InitialRule.of(work, 0, tol, normal_approximation(work, 0)))
     yield integral.value, integral.error
     while integral.error > tol:
         integral.refine()
         yield integral.value, integral.error
 
 
-def _slice_tols(work: Work, ones: Integers, sizes: Floats, tol: float) -> Floats:
+def _slice_tols(work: Workload, ones: Integers, sizes: Floats, tol: float) -> Floats:
     """Relative errors that give each slice an equal share of the error of S."""
     guess = sum_slices(work.size, ones, sizes)
     # A slice that happens to weigh little in the sum still guides the interpolation.
-    weights = np.maximum(np.abs(guess.weights), sizes * np.gradient(np.r_[0, ones])[1:])
-    shares: Floats = 0.6 * tol * (guess.total + 2) / (len(ones) * weights)
+    importance = np.maximum(np.abs(guess.sensitivities), sizes * np.gradient(np.r_[0, ones])[1:])
+    shares: Floats = 0.6 * tol * (guess.total + 2) / (len(ones) * importance)
     return shares.clip(0.1 * tol, _COARSEST)
 
 
-def _sliced_estimates(work: Work, tol: float) -> Iterator[tuple[float, float]]:
+def _sliced_estimates(work: Workload, tol: float) -> Iterator[tuple[float, float]]:
     """The same with an intercept. The two constant labelings add 1 each to the slices."""
     ones = first_slices(work.size)
     if len(ones) == 0:
         yield 2.0, 0.0
         return
-    sizes = np.array([rough_size(work, k) for k in ones.tolist()])
+    sizes = np.array([normal_approximation(work, k) for k in ones.tolist()])
     tols = _slice_tols(work, ones, sizes, tol)
     plans = zip(ones.tolist(), tols.tolist(), sizes.tolist(), strict=True)
-    slices = [Integral(Forecast.of(work, *plan)) for plan in plans]
+    slices = [Integral(InitialRule.of(work, *plan)) for plan in plans]
     while True:
         for piece in slices:
             while piece.error > piece.tol:
                 piece.refine()
         summed = sum_slices(work.size, ones, np.array([piece.value for piece in slices]))
         total = summed.total + 2
-        within = np.abs(summed.weights) * [piece.error for piece in slices] / total
+        within = np.abs(summed.sensitivities) * [piece.error for piece in slices] / total
         between = summed.errors / total
         yield total, float(within.sum() + between.sum())
         if within.sum() + between.sum() <= tol:
@@ -155,10 +155,10 @@ def _sliced_estimates(work: Work, tol: float) -> Iterator[tuple[float, float]]:
         if between.sum() < 0.3 * tol:
             for i in np.flatnonzero(within >= min(within.mean(), within.max())):
                 plan = slices[i].error / 2, slices[i].value
-                slices[i] = Integral(Forecast.of(work, int(ones[i]), *plan))
+                slices[i] = Integral(InitialRule.of(work, int(ones[i]), *plan))
             continue
         for i in np.flatnonzero(between >= 0.3 * between.max())[::-1]:
             left, right, middle = slices[i], slices[i + 1], int(ones[i] + ones[i + 1]) // 2
             plan = math.sqrt(left.tol * right.tol), math.sqrt(left.value * right.value)
-            slices.insert(i + 1, Integral(Forecast.of(work, middle, *plan)))
+            slices.insert(i + 1, Integral(InitialRule.of(work, middle, *plan)))
             ones = np.insert(ones, i + 1, middle)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shtarkov._base.types import Floats
-from shtarkov._regret.fourier.forecast import Forecast, sharp_window
-from shtarkov._regret.fourier.shells import Survey
+from shtarkov._regret.fourier.initial_rule import InitialRule, sharp_window
+from shtarkov._regret.fourier.shells import Pilot
 
 # The growth of the number of rings from one level to the next, by the rank of the shells.
 _GROWTH = {1: 1.0, 2: 1.5, 3: 1.3, 4: 1.2}
@@ -29,18 +29,18 @@ class _Levels(NamedTuple):
     rings: Floats
     values: Floats
     changes: Floats
-    each: Floats
+    node_seconds: Floats
 
 
 class Integral:
     """S, or one slice of it, on the way to a relative error of ``tol``."""
 
-    def __init__(self, forecast: Forecast) -> None:
-        self._shells, self.tol, self._scale, self._window, survey, rings, _ = forecast
+    def __init__(self, initial: InitialRule) -> None:
+        self._shells, self.tol, self._scale, self._window, pilot, rings, _ = initial
         self._growth = _GROWTH[self._shells.rank]
         # Refining is cheaper than having started too fine.
         self._step = 1.2 / (2 - math.log(self.tol)) * _step_ratio(0.25, self._window.sharpness)
-        self._start(survey, 2 + 0.3 * (rings - 3))
+        self._start(pilot, 2 + 0.3 * (rings - 3))
 
     @property
     def error(self) -> float:
@@ -59,42 +59,44 @@ class Integral:
         else:
             self._refine_angles(self.value * min(0.2 * self.tol, angular / 2))
 
-    def _start(self, survey: Survey, rings: Floats) -> None:
-        """Evaluate every shell anew. ``rings`` is given at the positions of the survey."""
+    def _start(self, pilot: Pilot, rings: Floats) -> None:
+        """Evaluate every shell anew. ``rings`` is given at the positions of the pilot."""
         shells = self._shells
         self._allowance = shells.allowance(self.tol * self._scale)
-        self._hard_mass = float(survey.sums.hard_mass.sum() * (survey.t[1] - survey.t[0]))
+        self._kurtotic_mass = float(pilot.sums.kurtotic_mass.sum() * (pilot.t[1] - pilot.t[0]))
         t = shells.positions(self._step)
-        # Where few rows are in doubt the integrand is a set of spikes, one for each labeling. Two
+        # Where most labels are certain the integrand is a set of spikes, one for each labeling. Two
         # coarse rules could both miss a spike, and agree.
         rate = shells.rate(t)
         spikes = (1 + np.minimum(rate, shells.size)) ** (shells.rank - 1)
-        spiky = np.interp(t, survey.t, survey.sums.scarcity) * spikes > self.tol * self._scale
+        spiky = np.interp(t, pilot.t, pilot.sums.discreteness) * spikes > self.tol * self._scale
         least = spiky * 1.5 * math.sqrt(1 + self._window.sharpness) * rate
-        rings = np.ceil(np.maximum(np.interp(t, survey.t, rings), least))
-        self._assess(self._two_levels(t, rings, np.interp(t, survey.t, survey.each)))
+        rings = np.ceil(np.maximum(np.interp(t, pilot.t, rings), least))
+        self._assess(self._two_levels(t, rings, np.interp(t, pilot.t, pilot.node_seconds)))
 
     def _restart(self) -> None:
         self._scale = self.value
-        survey = self._shells.survey(self._shells.allowance(self.tol * self._scale), self._window)
-        self._start(survey, np.interp(survey.t, self._levels.t, self._levels.rings) / self._growth)
+        pilot = self._shells.pilot(self._shells.allowance(self.tol * self._scale), self._window)
+        self._start(pilot, np.interp(pilot.t, self._levels.t, self._levels.rings) / self._growth)
 
     def _finer(self, rings: Floats) -> Floats:
         return np.maximum(np.round(rings * self._growth), rings + 1)
 
-    def _evaluate(self, t: Floats, rings: Floats, each: Floats) -> tuple[Floats, Floats]:
-        sums = self._shells.integrate(t, rings, self._allowance, self._window, each)
+    def _evaluate(self, t: Floats, rings: Floats, node_seconds: Floats) -> tuple[Floats, Floats]:
+        sums = self._shells.integrate(t, rings, self._allowance, self._window, node_seconds)
         return sums.values, sums.seconds / self._shells.nodes(rings)
 
-    def _two_levels(self, t: Floats, rings: Floats, each: Floats) -> _Levels:
+    def _two_levels(self, t: Floats, rings: Floats, node_seconds: Floats) -> _Levels:
         if self._shells.rank == 1:
             rings = np.ones_like(t)
-            values, each = self._evaluate(t, rings, each)
-            return _Levels(t, rings, values, np.zeros_like(t), each)
+            values, node_seconds = self._evaluate(t, rings, node_seconds)
+            return _Levels(t, rings, values, np.zeros_like(t), node_seconds)
         count, finer = len(t), self._finer(rings)
-        values, each = self._evaluate(*map(np.concatenate, ((t, t), (finer, rings), (each, each))))
+        values, node_seconds = self._evaluate(
+            *map(np.concatenate, ((t, t), (finer, rings), (node_seconds, node_seconds)))
+        )
         changes = np.abs(values[:count, 0] - values[count:, 0])
-        return _Levels(t, finer, values[:count], changes, each[:count])
+        return _Levels(t, finer, values[:count], changes, node_seconds[:count])
 
     def _assess(self, levels: _Levels) -> None:
         self._levels = levels
@@ -122,26 +124,28 @@ class Integral:
         # for a wider margin, up to what such mass is found to leave at this sharpness. It
         # is less in more dimensions, where the same kurtosis is spread over more rows.
         excess = math.sqrt(sharpness) - 0.5
-        likely = 40 * self._hard_mass * math.exp(-1.5 * excess - 0.1 * excess * excess)
+        likely = 40 * self._kurtotic_mass * math.exp(-1.5 * excess - 0.1 * excess * excess)
         return min(max(bias, likely / self._shells.rank**3), 8 * bias)
 
     def _refine_angles(self, tolerated: float) -> None:
-        t, rings, values, changes, each = self._levels
+        t, rings, values, changes, node_seconds = self._levels
         # The shells left alone are those with the least error for their cost.
-        order = np.argsort(self._angular / (each * self._shells.nodes(rings)), kind="stable")
+        order = np.argsort(
+            self._angular / (node_seconds * self._shells.nodes(rings)), kind="stable"
+        )
         chosen = order[np.cumsum(self._angular[order]) > tolerated]
         finer = self._finer(rings[chosen])
-        new_values, each[chosen] = self._evaluate(t[chosen], finer, each[chosen])
+        new_values, node_seconds[chosen] = self._evaluate(t[chosen], finer, node_seconds[chosen])
         changes[chosen] = np.abs(new_values[:, 0] - values[chosen, 0])
         rings[chosen], values[chosen] = finer, new_values
         self._assess(self._levels)
 
     def _halve_step(self) -> None:
-        t, rings, each = (
+        t, rings, node_seconds = (
             (field[1:] + field[:-1]) / 2
-            for field in (self._levels.t, self._levels.rings, self._levels.each)
+            for field in (self._levels.t, self._levels.rings, self._levels.node_seconds)
         )
-        added = self._two_levels(t, np.ceil(rings / self._growth - 0.4), each)
+        added = self._two_levels(t, np.ceil(rings / self._growth - 0.4), node_seconds)
         between = np.arange(1, len(t) + 1)
         self._step /= 2
         pairs = zip(self._levels, added, strict=True)

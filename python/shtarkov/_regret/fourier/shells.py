@@ -24,7 +24,7 @@ _MAX_SHELLS = 500_000
 _BEND = 0.3
 
 
-class OutOfReach(Exception):
+class OverBudget(Exception):
     """The next step would cost more than is left."""
 
 
@@ -36,27 +36,27 @@ class Window(NamedTuple):
     sharpness: float
 
 
-class Sums(NamedTuple):
+class ShellSums(NamedTuple):
     """One row for each shell; the fields are those of ``ShellSum`` in the core."""
 
     values: Floats
     mass: Floats
-    rough_mass: Floats
-    hard_mass: Floats
-    scarcity: Floats
+    aliased_mass: Floats
+    kurtotic_mass: Floats
+    discreteness: Floats
     seconds: Floats
 
 
-class Survey(NamedTuple):
-    """A few points on a few shells, without their values. ``each`` is the cost of one point."""
+class Pilot(NamedTuple):
+    """A few points on a few shells, evaluated for their masses and their cost."""
 
     t: Floats
-    sums: Sums
-    each: Floats
+    sums: ShellSums
+    node_seconds: Floats
 
 
 @dataclass
-class Work:
+class Workload:
     """The distinct rows of a problem, and the modelled seconds that may still be spent on them."""
 
     design: Design
@@ -66,7 +66,7 @@ class Work:
     seconds: float
 
     @staticmethod
-    def of(problem: Problem, runner: Runner, seconds: float) -> "Work":
+    def of(problem: Problem, runner: Runner, seconds: float) -> "Workload":
         rows, metric = problem.design.rows, problem.design.metric
         if problem.data.intercept and problem.rank == 1:
             # The shells need an axis, and a column of zeros changes nothing.
@@ -78,19 +78,19 @@ class Work:
         else:
             kept, counts = distinct_rows(problem.data.X)
         if not problem.data.intercept and problem.nonzero_rows < problem.data.size:
-            # A zero row changes nothing, but would pass for a row in doubt.
+            # A zero row changes nothing, but would pass for a row of uncertain label.
             nonzero = problem.data.X[kept].any(axis=1)
             kept, counts = kept[nonzero], counts[nonzero]
         # Rows of like length need like numbers of cumulants, so they share packs well.
         order = np.argsort(np.einsum("tj,tj->t", rows, rows)[kept], kind="stable")
         design, counts = Design(rows[kept[order]], metric, False), counts[order]
-        return Work(design, counts, problem.data.intercept, runner, seconds)
+        return Workload(design, counts, problem.data.intercept, runner, seconds)
 
     @property
     def size(self) -> int:
         return int(self.counts.sum())
 
-    def thinned(self, stride: int) -> "Work":
+    def thinned(self, stride: int) -> "Workload":
         """Every ``stride``-th row, under the same penalty."""
         counts = self.counts[stride // 2 :: stride].copy()
         ratio = self.size / float(counts.sum())
@@ -99,7 +99,7 @@ class Work:
 
     def spend(self, seconds: float) -> None:
         if not seconds <= self.seconds:
-            raise OutOfReach
+            raise OverBudget
         self.seconds -= seconds
 
 
@@ -115,17 +115,17 @@ class Shells:
     """Shells ``w = radii(t) * omega``, for unit vectors omega and t from `start` to `end`.
 
     They grow as sinh(t), and stay round on the scale of the rows until the penalty stops an axis,
-    which then levels off: the integrand is dead by the time that a shell is long and thin.
+    which then levels off: the integrand has vanished by the time that a shell is long and thin.
     ``ones`` picks a slice, if there is an intercept. Mass below ``exp(-depth)`` may be left out.
     """
 
-    def __init__(self, work: Work, ones: int, depth: float) -> None:
+    def __init__(self, work: Workload, ones: int, depth: float) -> None:
         self.work, self.ones, self.size = work, ones, work.size
         # The penalty on a weight of 1 for a column with mean square 1.
-        stiffness = work.design.metric[int(work.intercept) :] * self.size
-        self.rank = len(stiffness)
-        self._rates = 1 / np.sqrt(1 + stiffness)
-        self._levelling = np.sqrt(stiffness / (2 * (depth + self.rank + 4))) / 1.3
+        penalties = work.design.metric[int(work.intercept) :] * self.size
+        self.rank = len(penalties)
+        self._rates = 1 / np.sqrt(1 + penalties)
+        self._levelling = np.sqrt(penalties / (2 * (depth + self.rank + 4))) / 1.3
         self.start = -_BEND * math.log((depth + 8) / self.rank)
         self.end = math.asinh(0.8 / float((self._levelling * self._rates).min()))
 
@@ -151,21 +151,21 @@ class Shells:
 
     def positions(self, step: float) -> Floats:
         if self.end - self.start > _MAX_SHELLS * step:
-            raise OutOfReach
+            raise OverBudget
         return np.arange(self.start, self.end + step, step, dtype=float)
 
     def allowance(self, error: float) -> float:
         """The share of an absolute error that the inner integrals of one shell may take."""
         return 0.1 * error / (self.end - self.start)
 
-    def survey(self, allowance: float, window: Window, step: float = 0.25) -> Survey:
+    def pilot(self, allowance: float, window: Window, step: float = 0.25) -> Pilot:
         t = self.positions(step)
-        # What lives on a long, thin shell is near its poles.
+        # On a long, thin shell the mass is near the poles.
         radii = self.radii(t)[0]
         rings = np.where(radii[:, 0] > 4 * radii[:, min(1, self.rank - 1)], 8.0, 3.0)
-        each = 1e-6 + 6e-9 * len(self.work.counts)
-        sums = self.integrate(t, rings, allowance, window, each, survey=True)
-        return Survey(t, sums, sums.seconds / self.nodes(rings))
+        node_seconds = 1e-6 + 6e-9 * len(self.work.counts)
+        sums = self.integrate(t, rings, allowance, window, node_seconds, pilot=True)
+        return Pilot(t, sums, sums.seconds / self.nodes(rings))
 
     def integrate(
         self,
@@ -173,13 +173,13 @@ class Shells:
         rings: Floats,
         allowance: float,
         window: Window,
-        each: Floats | float,
-        survey: bool = False,
-    ) -> Sums:
-        """``each`` is the expected cost of a point on each shell, by which it is split."""
+        node_seconds: Floats | float,
+        pilot: bool = False,
+    ) -> ShellSums:
+        """``node_seconds`` is the expected cost of a point on each shell, by which it is split."""
         if len(t) > _MAX_SHELLS:
-            raise OutOfReach
-        seconds = each * self.nodes(rings)
+            raise OverBudget
+        seconds = node_seconds * self.nodes(rings)
         self.work.spend(_CALL_SECONDS + float(seconds.sum()))
         parts = np.minimum(seconds / _SHARD_SECONDS, rings // 2).astype(np.intp).clip(1)
         starts = parts.cumsum() - parts
@@ -189,10 +189,10 @@ class Shells:
         table[:, -4], table[:, -3], table[:, -2], table[:, -1] = rings, allowance, -starts, parts
         table = table.repeat(parts, axis=0)
         table[:, -2] += np.arange(len(table))
-        arguments = (self.work.design, self.work.counts, table, self.ones, *window, survey)
+        arguments = (self.work.design, self.work.counts, table, self.ones, *window, pilot)
         agree = partial(_agree, allowance)
         job = Job("fourier_shells", arguments, len(table), float(seconds.sum()), agree)
         sums = np.add.reduceat(self.work.runner.stack(job), starts)
         if np.isnan(sums).any():
-            raise OutOfReach
-        return Sums(sums[:, :_WINDOWS], *sums[:, _WINDOWS:].T)
+            raise OverBudget
+        return ShellSums(sums[:, :_WINDOWS], *sums[:, _WINDOWS:].T)

@@ -17,7 +17,7 @@ _SPACING = 0.5
 class SliceSum(NamedTuple):
     total: float
     #: The change in the total for a unit change in the log of each slice.
-    weights: Floats
+    sensitivities: Floats
     #: The error from interpolating between each slice and the next.
     errors: Floats
 
@@ -39,16 +39,18 @@ def sum_slices(size: int, ones: Integers, values: Floats) -> SliceSum:
     # A smooth function of the log odds that is even, so k = T / 2 is no edge.
     places = np.hypot(np.log(every / (size - every)), 2)
     nodes, logs = places[ones - 1], np.log(values)
-    weights = copies[ones - 1] * values
-    total, errors = float(weights.sum()), np.zeros(len(ones) - 1)
+    sensitivities = copies[ones - 1] * values
+    total, errors = float(sensitivities.sum()), np.zeros(len(ones) - 1)
     for i in np.flatnonzero(np.diff(ones) > 1).tolist():
         stencil = _around(np.arange(len(ones)), i + 1)
         basis = _lagrange(nodes[stencil], places[ones[i] : ones[i + 1] - 1])
         between = 2 * np.exp((basis * logs[stencil]).sum(axis=1))
         total += float(between.sum())
-        weights[stencil] += (basis * between[:, None]).sum(axis=0)
-        errors[i] = 3 * between.sum() * max(_surprise(nodes, logs, j) for j in (i, i + 1))
-    return SliceSum(total, weights, errors)
+        sensitivities[stencil] += (basis * between[:, None]).sum(axis=0)
+        errors[i] = (
+            3 * between.sum() * max(_leave_one_out_error(nodes, logs, j) for j in (i, i + 1))
+        )
+    return SliceSum(total, sensitivities, errors)
 
 
 def _around(indices: Integers, middle: int) -> Integers:
@@ -56,7 +58,7 @@ def _around(indices: Integers, middle: int) -> Integers:
     return indices[first : first + _STENCIL]
 
 
-def _surprise(nodes: Floats, logs: Floats, left_out: int) -> float:
+def _leave_one_out_error(nodes: Floats, logs: Floats, left_out: int) -> float:
     """How far a slice is from what its neighbours predict."""
     stencil = _around(np.delete(np.arange(len(nodes)), left_out), left_out)
     basis = _lagrange(nodes[stencil], nodes[left_out : left_out + 1])

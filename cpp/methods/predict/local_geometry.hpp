@@ -5,9 +5,12 @@
 #include <span>
 
 #include "data/design.hpp"
+#include "linalg/small.hpp"
 #include "loss/lane_model.hpp"
 
 namespace shtarkov {
+
+using namespace small;
 
 // The density, apart from the penalty, is exp(log_jeffreys + correction).
 struct PriorDensity {
@@ -16,12 +19,12 @@ struct PriorDensity {
 
 // Vectorized over rows. The columns must have unit mean square.
 template <int D>
-class Surveyor {
+class LocalGeometry {
   using V = Pack<double>;
 
  public:
   // The grid is to serve until `until` labels have been seen.
-  Surveyor(const Design& design, std::span<const double> labels, Index until)
+  LocalGeometry(const Design& design, std::span<const double> labels, Index until)
       : metric_(design.weights.metric),
         blocks_((design.size + lanes<V> - 1) / lanes<V>),
         terms_(blocks_.size()),
@@ -43,11 +46,11 @@ class Surveyor {
   }
 
   // The penalized log-likelihood of the labels seen. It is concave in w.
-  double height(const double* w) const {
+  double log_fit(const Vector<D>& w) const {
     V loss{}, product = broadcast<V>(1);
     for (Index b = 0; b < seen_blocks_; ++b) {
       const Block& block = blocks_[b];
-      const V z = block.predictor(w);
+      const V z = dot<D>(block.x, w);
       const RowTerms<V> terms(z, block.label);
       loss += block.seen * terms.excess * z;
       product *= 1 + block.seen * terms.tail;
@@ -63,42 +66,42 @@ class Surveyor {
   // of a row's boundary. A barrier keeps each step below the distance to the nearest boundary: it
   // is the sum of x x' / (8 + z^2), with each term scaled by its size over the 2-norm of all sizes.
   // Another keeps the step below |w|.
-  Factor<double, D> resolution(const double* w) const {
-    V curvature[packed(D)] = {}, barrier[packed(D)] = {}, sizes{};
+  Factor<double, D> resolution(const Vector<D>& w) const {
+    Symmetric<D, V> curvature{}, barrier{};
+    V sizes{};
     for (const Block& block : blocks_) {
-      const V z = block.predictor(w);
+      const V z = dot<D>(block.x, w);
       const V spread = 8 + z * z;
       const V weight = block.resolved / (spread * spread);
-      block.add_outer(weight, curvature);
-      block.add_outer(weight * block.square, barrier);
+      add_outer<D>(curvature, weight, block.x);
+      add_outer<D>(barrier, weight * block.square, block.x);
       sizes += weight * block.square * block.square;
     }
     const double scale = row_barrier / std::sqrt(sum(sizes) + 1e-200);
-    for (Index k = 0; k < packed(D); ++k) curvature[k] = 16 * curvature[k] + scale * barrier[k];
-    double norm = 8;
-    for (int j = 0; j < D; ++j) norm += w[j] * w[j];
-    return factored(curvature, norm_barrier / norm);
+    const Symmetric<D> from_rows = combine(16, sum_lanes(curvature), scale, sum_lanes(barrier));
+    Factor<double, D> factor(D);
+    std::ranges::copy(penalized(from_rows, norm_barrier / (8 + squared_norm(w))),
+                      factor.entries.begin());
+    factor.decompose();
+    return factor;
   }
 
   // Jeffreys' prior is sqrt(det(H / 2 pi)). By Laplace's method, its mixture gives a labeling the
   // probability exp(F) (1 - c + ...) / S, where in coordinates that make H = I
   //   c = |third derivative|^2 / 6 - trace(trace(fourth derivative)) / 8.
   // The series fails where few rows are near the boundary, so c is squashed into (-1, 1).
-  PriorDensity prior(const double* w) {
-    V sums[packed(D)] = {};
+  PriorDensity prior(const Vector<D>& w) {
+    Symmetric<D, V> sums{};
     for (std::size_t b = 0; b < blocks_.size(); ++b) {
-      const V z = blocks_[b].predictor(w);
+      const V z = dot<D>(blocks_[b].x, w);
       const RowTerms<V> terms(z, V{});
       terms_[b] = {terms.curvature, terms.slope};
-      blocks_[b].add_outer(terms.curvature, sums);
+      add_outer<D>(sums, terms.curvature, blocks_[b].x);
     }
-    const auto hessian = factored(sums, 0);
-    double inverse_determinant = 1;
-    for (int j = 0; j < D; ++j) {
-      inverse_determinant *= 2 * std::numbers::pi * hessian.entries[packed(j, j)];
-    }
-    const double c = laplace_error(hessian);
-    return {-std::log(inverse_determinant) / 2, c / (1 + std::abs(c))};
+    const Whitening<D> whiten(penalized(sum_lanes(sums), 0));
+    const double c = laplace_error(whiten);
+    return {-std::log(std::pow(2 * std::numbers::pi, D / 2.0) * whiten.determinant),
+            c / (1 + std::abs(c))};
   }
 
  private:
@@ -109,43 +112,23 @@ class Surveyor {
   static constexpr double norm_barrier = 8;
 
   struct Block {
-    V x[D], square, label, seen, resolved;
-
-    SHTARKOV_INLINE V predictor(const double* w) const {
-      V z = x[0] * w[0];
-      for (int j = 1; j < D; ++j) z += x[j] * w[j];
-      return z;
-    }
-    SHTARKOV_INLINE void add_outer(V weight, V* sums) const {
-      for (int i = 0; i < D; ++i) {
-        for (int j = 0; j <= i; ++j) sums[packed(i, j)] += (weight * x[i]) * x[j];
-      }
-    }
+    Vector<D, V> x;
+    V square, label, seen, resolved;
   };
   struct Terms {
     V curvature, probability;
   };
 
-  Factor<double, D> factored(const V* sums, double ridge) const {
-    Factor<double, D> factor(D);
-    for (Index k = 0; k < packed(D); ++k) factor.entries[k] = sum(sums[k]);
-    for (int j = 0; j < D; ++j) factor.entries[packed(j, j)] += metric_[j] + ridge;
-    factor.decompose();
-    return factor;
+  Symmetric<D> penalized(Symmetric<D> matrix, double ridge) const {
+    for (int j = 0; j < D; ++j) matrix[packed(j, j)] += metric_[j] + ridge;
+    return matrix;
   }
 
-  double laplace_error(const Factor<double, D>& hessian) const {
-    double roots[D];
-    for (int j = 0; j < D; ++j) roots[j] = std::sqrt(hessian.entries[packed(j, j)]);
+  double laplace_error(const Whitening<D>& whiten) const {
     V third[packed(D)][D] = {}, fourth{};
     for (std::size_t b = 0; b < blocks_.size(); ++b) {
-      V reduced[D], white[D], leverage{};
-      for (int i = 0; i < D; ++i) {
-        reduced[i] = blocks_[b].x[i];
-        for (int j = 0; j < i; ++j) reduced[i] -= hessian.entries[packed(i, j)] * reduced[j];
-        white[i] = reduced[i] * roots[i];
-        leverage += white[i] * white[i];
-      }
+      const Vector<D, V> white = whiten(blocks_[b].x);
+      const V leverage = squared_norm(white);
       const auto [q, p] = terms_[b];
       fourth += q * (1 - 6 * q) * leverage * leverage;
       const V skew = q * (1 - 2 * p);

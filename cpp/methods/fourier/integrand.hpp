@@ -33,59 +33,60 @@ class Integrand {
  public:
   Integrand(const PackedDesign<D>& design, const Settings& settings)
       : design_(design), settings_(settings), windows_(settings.window_order, D - sliced()) {
-    frame_.rows.resize(design.blocks.size());
-    frame_.size = design.size;
-    frame_.edge_square = settings.stretch * windows_.edge_square();
+    inner_.rows.resize(design.blocks.size());
+    inner_.size = design.size;
+    inner_.edge_square = settings.stretch * windows_.edge_square();
   }
 
   // The integrand, to within `allowance`, at the weights other than an intercept. The fields are
   // those of a shell, for one point.
   ShellSum operator()(const double* weights, double allowance) {
     ShellSum result{};
-    Vector<D> w{}, force;
+    Vector<D> w{}, penalty_gradient;
     std::copy(weights, weights + D - sliced(), w.begin() + sliced());
-    for (int j = 0; j < D; ++j) force[j] = design_.metric[j] * w[j];
-    frame_.penalty = dot<D>(force, w) / 2;
-    if (sliced()) w[0] = balance(w);
+    for (int j = 0; j < D; ++j) penalty_gradient[j] = design_.metric[j] * w[j];
+    inner_.penalty = dot<D>(penalty_gradient, w) / 2;
+    if (sliced()) w[0] = solve_intercept(w);
     find_curvature(w);
-    shape_window(w, force);
-    const double packs = double(frame_.rows.size());
+    shape_window(w, penalty_gradient);
+    const double packs = double(inner_.rows.size());
     result.seconds = 3e-7 + 1e-9 * packs * (6 + 5 * D + 16 * sliced());
 
-    result.mass = std::exp(-frame_.penalty) * std::pow(2 * pi, -D / 2.0) / whiten_.determinant;
-    if (sliced()) result.mass *= frame_.lattice / std::sqrt(hessian_[0]);
-    result.rough_mass = result.mass * std::exp(-std::min(frame_.activity, (D + 2) / hardest_));
-    result.hard_mass = result.mass * std::exp(-12 / std::sqrt(hardest_));
-    result.scarcity = std::exp(-frame_.penalty - 3 * frame_.activity);
-    frame_.depth = std::log(result.mass * frame_.reach.determinant / allowance);
-    if (!(frame_.depth > -2)) return result;
-    frame_.depth = std::max(frame_.depth, 3.0);
+    result.mass = std::exp(-inner_.penalty) * std::pow(2 * pi, -D / 2.0) / whiten_.determinant;
+    if (sliced()) result.mass *= inner_.lattice / std::sqrt(hessian_[0]);
+    result.aliased_mass =
+        result.mass * std::exp(-std::min(inner_.total_variance, (D + 2) / kurtosis_));
+    result.kurtotic_mass = result.mass * std::exp(-12 / std::sqrt(kurtosis_));
+    result.discreteness = std::exp(-inner_.penalty - 3 * inner_.total_variance);
+    inner_.depth = std::log(result.mass * inner_.phase_size.determinant / allowance);
+    if (!(inner_.depth > -2)) return result;
+    inner_.depth = std::max(inner_.depth, 3.0);
 
-    const bool few = frame_.activity < 12;
-    const double by_flips = few ? flips_.plan(frame_) : INFINITY;
-    const double by_grid = by_flips > 4e-6 ? grid_.plan(frame_, windows_) : INFINITY;
+    const bool few = inner_.total_variance < 12;
+    const double by_flips = few ? flips_.plan(inner_) : INFINITY;
+    const double by_grid = by_flips > 4e-6 ? grid_.plan(inner_, windows_) : INFINITY;
     const double inner_seconds = std::min(by_flips, by_grid);
     result.seconds += 1e-9 * packs * (few ? 30 : 6) + std::min(inner_seconds, max_seconds);
-    if (settings_.survey) return result;
+    if (settings_.pilot) return result;
     if (!(inner_seconds < max_seconds)) {
       std::ranges::fill(result.values, NAN);
       return result;
     }
-    PerWindow<double> inner = by_flips <= by_grid ? flips_.integrate(frame_, windows_)
-                                                  : grid_.integrate(frame_, windows_);
-    // The grid was laid for a product that fades as it does for rows in general position. Along a
-    // lattice it comes back instead.
-    if (by_grid < by_flips && frame_.fading > std::max(grid_.found_fading + 2, 1.0)) {
-      frame_.fading = std::max(grid_.found_fading - 1, 0.0);
-      const double again = grid_.plan(frame_, windows_);
+    PerWindow<double> values = by_flips <= by_grid ? flips_.integrate(inner_, windows_)
+                                                   : grid_.integrate(inner_, windows_);
+    // The grid assumed that the characteristic function decays as for rows in general position.
+    // For rows on a lattice it is periodic, and the grid must be built again, wider.
+    if (by_grid < by_flips && inner_.edge_decay > std::max(grid_.measured_decay + 2, 1.0)) {
+      inner_.edge_decay = std::max(grid_.measured_decay - 1, 0.0);
+      const double again = grid_.plan(inner_, windows_);
       result.seconds += std::min(again, max_seconds);
       if (again < max_seconds) {
-        inner = grid_.integrate(frame_, windows_);
+        values = grid_.integrate(inner_, windows_);
       } else {
-        inner.fill(NAN);
+        values.fill(NAN);
       }
     }
-    for (int i = 0; i < window_count; ++i) result.values[i] = result.mass * inner[i];
+    for (int i = 0; i < window_count; ++i) result.values[i] = result.mass * values[i];
     return result;
   }
 
@@ -103,7 +104,7 @@ class Integrand {
 
   // The intercept at which `ones` ones are expected. Newton's method runs on the log of the ratio
   // of the two sides of that equation, which is linear where all flips are rare.
-  double balance(Vector<D> w) const {
+  double solve_intercept(Vector<D> w) const {
     const double unit = design_.blocks[0].x[0][0], ones = settings_.ones;
     const double spread = std::sqrt(1 + 0.3 * squared_norm(w) / design_.size);
     double offset = spread * std::log(ones / (design_.size - ones));
@@ -134,55 +135,56 @@ class Integrand {
   // Sets the margins, the probabilities and H.
   void find_curvature(const Vector<D>& w) {
     Symmetric<D, V> hessian{};
-    V activity{};
-    for (std::size_t k = 0; k < frame_.rows.size(); ++k) {
+    V total_variance{};
+    for (std::size_t k = 0; k < inner_.rows.size(); ++k) {
       const auto& [x, count] = design_.blocks[k];
-      PackedRows<D>& rows = frame_.rows[k];
+      PackedRows<D>& rows = inner_.rows[k];
       const V margin = dot<D>(x, w), p = flip_probability(margin), weight = count * p * (1 - p);
       rows.margin = margin;
       rows.p = p;
       rows.count = count;
       add_outer<D>(hessian, weight, x);
-      activity += weight;
+      total_variance += weight;
     }
     hessian_ = sum_lanes(hessian);
     for (int j = 0; j < D; ++j) hessian_[packed(j, j)] += design_.metric[j];
     whiten_ = Whitening<D>(hessian_);
-    frame_.activity = sum(activity);
-    frame_.lattice = sliced() ? 1 / std::sqrt(frame_.activity + 1 / (2 * pi)) : 0;
+    inner_.total_variance = sum(total_variance);
+    inner_.lattice = sliced() ? 1 / std::sqrt(inner_.total_variance + 1 / (2 * pi)) : 0;
   }
 
   // Whitens the rows and sets their kurtosis. Returns the sum of min(q, 1/2) over the distinct
   // rows: minus the log of the typical size of the product far from u = 0.
   double whiten_rows() {
     Symmetric<D, V> kurtosis{};
-    V variety{};
-    const double lattice = frame_.lattice, evenly = 2 / design_.size;
-    for (std::size_t k = 0; k < frame_.rows.size(); ++k) {
-      PackedRows<D>& rows = frame_.rows[k];
+    V far_decay{};
+    const double lattice = inner_.lattice, evenly = 2 / design_.size;
+    for (std::size_t k = 0; k < inner_.rows.size(); ++k) {
+      PackedRows<D>& rows = inner_.rows[k];
       Vector<D, V> a = whiten_(design_.blocks[k].x);
       if (sliced()) a[0] = V{};
       const V weight = rows.count * rows.p * (1 - rows.p);
-      // This term keeps the kernel narrow against the margins once every row has saturated. Without
-      // it a separable labeling comes back into reach far beyond its maximizer.
-      const V remote = rows.margin / (rows.margin * rows.margin + 16);
-      add_outer<D>(kurtosis, weight * squared_norm(a) + evenly * rows.count * remote * remote, a);
-      variety += min(weight, broadcast<V>(0.5));
+      // As |w| grows, H vanishes and the kernel widens, until a separable labeling would be counted
+      // again far beyond its maximizer. This term keeps the kernel narrower than the margins.
+      const V saturated = rows.margin / (rows.margin * rows.margin + 16);
+      add_outer<D>(kurtosis, weight * squared_norm(a) + evenly * rows.count * saturated * saturated,
+                   a);
+      far_decay += min(weight, broadcast<V>(0.5));
       if (sliced()) a[0] = broadcast<V>(lattice);
       for (int j = 0; j < D; ++j) rows.a[j] = flip_sign(-a[j], rows.margin);
     }
-    frame_.kurtosis = sum_lanes(kurtosis);
-    return sum(variety);
+    inner_.kurtosis = sum_lanes(kurtosis);
+    return sum(far_decay);
   }
 
   // A row damps the product only until a.u nears 2 pi, where its factor returns to 1. Its weight
   // is cut by about sinc^2(a.u / 2), at the largest a.u in the window.
   Symmetric<D> find_damping() const {
     const double edge = (1 + sliced()) * windows_.edge_square() / 20;
-    const double across = edge * settings_.stretch * frame_.lattice * frame_.lattice;
+    const double across = edge * settings_.stretch * inner_.lattice * inner_.lattice;
     Symmetric<D, V> damping{};
-    for (const PackedRows<D>& rows : frame_.rows) {
-      Vector<D, V> widened = frame_.sharpen(rows.a);
+    for (const PackedRows<D>& rows : inner_.rows) {
+      Vector<D, V> widened = inner_.to_kernel(rows.a);
       if (sliced()) widened[0] = V{};
       const V kept = max(1 - std::min(across, 0.4) - edge * squared_norm(widened), V{});
       add_outer<D>(damping, rows.count * rows.p * (1 - rows.p) * kept * kept, rows.a);
@@ -190,57 +192,58 @@ class Integrand {
     return sum_lanes(damping);
   }
 
-  void shape_window(const Vector<D>& w, const Vector<D>& force) {
-    const double variety = whiten_rows(), lattice = frame_.lattice;
-    frame_.pull = whiten_(force);
-    frame_.variance.fill(1);
-    Symmetric<D> stretch = scaled(settings_.sharpness, frame_.kurtosis);
-    Vector<D> lever{};  // H w, which whitens to the vector whose product with v is w.g
+  // Sets the window, and the quantities by which the inner rules size themselves.
+  void shape_window(const Vector<D>& w, const Vector<D>& penalty_gradient) {
+    const double far_decay = whiten_rows(), lattice = inner_.lattice;
+    inner_.ridge = whiten_(penalty_gradient);
+    inner_.variance.fill(1);
+    Symmetric<D> stretch = scaled(settings_.sharpness, inner_.kurtosis);
+    Vector<D> hessian_w{};  // H w, which whitens to the vector whose product with v is w.g
     double penalized = 0;
-    hardest_ = 1e-9;
+    kurtosis_ = 1e-9;
     for (int i = sliced(); i < D; ++i) {
       stretch[packed(i, i)] += settings_.stretch;
-      hardest_ = std::max(hardest_, frame_.kurtosis[packed(i, i)]);
+      kurtosis_ = std::max(kurtosis_, inner_.kurtosis[packed(i, i)]);
       Vector<D> axis{};
       axis[i] = std::sqrt(design_.metric[i]);
       axis = whiten_(axis);
       penalized += squared_norm(axis);
-      for (int j = 0; j < D; ++j) frame_.variance[j] -= axis[j] * axis[j];
+      for (int j = 0; j < D; ++j) inner_.variance[j] -= axis[j] * axis[j];
     }
     for (int i = 0; i < D; ++i) {
       for (int j = 0; j < D; ++j)
-        lever[i] += hessian_[packed(std::max(i, j), std::min(i, j))] * w[j];
+        hessian_w[i] += hessian_[packed(std::max(i, j), std::min(i, j))] * w[j];
     }
-    lever = whiten_(lever);
-    frame_.fading = std::min(
-        {variety, (D + 2) / hardest_, 0.35 * frame_.edge_square * std::max(1 - penalized, 0.0)});
+    hessian_w = whiten_(hessian_w);
+    inner_.edge_decay = std::min(
+        {far_decay, (D + 2) / kurtosis_, 0.35 * inner_.edge_square * std::max(1 - penalized, 0.0)});
 
-    if (sliced()) stretch[0] = 1, lever[0] = 0;
+    if (sliced()) stretch[0] = 1, hessian_w[0] = 0;
     const Whitening<D> narrow(stretch);
-    frame_.window = narrow.inverse();
-    frame_.radial_spread = squared_norm(narrow(lever));
-    frame_.sharpen = Whitening<D>(frame_.window);
-    frame_.damping = find_damping();
-    Symmetric<D> confinement = scaled(3.5 / windows_.edge_square(), frame_.window);
+    inner_.window = narrow.inverse();
+    inner_.radial_spread = squared_norm(narrow(hessian_w));
+    inner_.to_kernel = Whitening<D>(inner_.window);
+    inner_.damping = find_damping();
+    Symmetric<D> window_precision = scaled(3.5 / windows_.edge_square(), inner_.window);
     if (sliced()) {
       // Along axis 0 there is no window, and u covers one period.
-      frame_.window[0] = 0;
-      confinement[0] = lattice * lattice / (2 * pi);
-      frame_.variance[0] = frame_.activity * lattice * lattice;
-      frame_.kurtosis[0] = lattice * lattice;
+      inner_.window[0] = 0;
+      window_precision[0] = lattice * lattice / (2 * pi);
+      inner_.variance[0] = inner_.total_variance * lattice * lattice;
+      inner_.kurtosis[0] = lattice * lattice;
     }
-    frame_.reach = Whitening<D>(mix(1, frame_.damping, 1, confinement));
+    inner_.phase_size = Whitening<D>(combine(1, inner_.damping, 1, window_precision));
   }
 
   const PackedDesign<D>& design_;
   Settings settings_;
   Windows windows_;
   Symmetric<D> hessian_;
-  double hardest_;  // the largest kurtosis along an axis
+  double kurtosis_;  // the largest kurtosis along an axis
   Whitening<D> whiten_;
-  Frame<D> frame_;
+  InnerIntegral<D> inner_;
   FlipSum<D> flips_;
-  Grid<D> grid_;
+  TrapezoidRule<D> grid_;
 };
 
 }  // namespace shtarkov::fourier

@@ -5,8 +5,8 @@ from typing import Protocol
 from shtarkov._base.types import Floats
 
 
-class Forecaster(Protocol):
-    """Each round is one call of `forecast` and then one of `observe`.
+class Strategy(Protocol):
+    """Each round is one call of `predict` and then one of `observe`.
 
     ``labels`` holds all labels seen, so in `observe` it ends with the new one.
     """
@@ -15,6 +15,6 @@ class Forecaster(Protocol):
 
     def reset(self) -> None: ...
 
-    def forecast(self, labels: Floats) -> float: ...
+    def predict(self, labels: Floats) -> float: ...
 
     def observe(self, labels: Floats) -> None: ...
