@@ -257,7 +257,7 @@ BAD_TABLES = [
     (pandas_frame(with_cell("high", object)), "X has text, 'high', at row 4, column 'dose'"),
     (pandas_frame().assign(dose=pd.Timestamp(0)), "X has .* at row 0, column 'dose'"),
     (polars_frame(with_cell(np.nan)).fill_nan(None), "X has .* at row 4, column 'dose'"),
-    (polars_frame().with_columns(dose=pl.lit("high")), "X has text, 'high', at row 0, .*'dose'"),
+    (polars_frame().with_columns(dose=pl.date(2020, 1, 1)), "X has .* at row 0, column 'dose'"),
     ([*X[:9].tolist(), [1.0]], "X has rows of different lengths"),
     (X[:0], "X has no rows"),
     (X[:, :, None], r"X must be a table of rows, but its shape is \(10, 3, 1\)"),

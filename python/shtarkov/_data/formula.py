@@ -1,0 +1,184 @@
+"""Formulas, through formulaic. Only the formula's own text is evaluated, never a name or a cell."""
+
+import copy
+import math
+import re
+import warnings
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula, ModelSpec, SimpleFormula
+from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.types import Factor as Part
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.variables import get_required_variables
+from scipy.sparse import csr_array
+
+from shtarkov._base.errors import LimitError
+from shtarkov._data.columns import Column, Factor, plain_level, spelled
+from shtarkov._data.table import Matrix, suggestion
+from shtarkov._data.terms import Term
+
+# formulaic builds each column in a Python loop, at about 0.1 ms and a pass over the rows.
+MAX_COLUMNS = 10_000
+_DECLARED_FACTOR = re.compile(r"C\(\s*(?:`([^`]+)`|(\w+))\s*[,)]")
+
+
+class Expansion(NamedTuple):
+    """A formula's columns, without the intercept, and what it learned from the rows."""
+
+    matrix: Matrix
+    names: list[Hashable]
+    terms: list[Term]
+    state: dict[str, Any]
+
+
+class ParsedFormula:
+    """The right-hand side of a formula, over columns of the given names."""
+
+    def __init__(self, text: object, names: Sequence[Hashable], intercept: bool) -> None:
+        if not isinstance(text, str):
+            raise ValueError(f"formula must be text such as 'dose * sex', not {text!r}")
+        self._text = text
+        self._names = {str(name): name for name in names}
+        with self._explained():
+            parsed = Formula(
+                text.strip().removeprefix("~"),
+                _parser=DefaultFormulaParser(include_intercept=intercept),
+                _context={"__formulaic_variables_available__": list(self._names)},
+            )
+            if not isinstance(parsed, SimpleFormula):
+                raise FormulaicError("give only the right-hand side, with no ~ or |")
+            self._formula = parsed
+            parts = [part for term in parsed for part in term.factors]
+            self._uses = {part.expr: self._variables_in(part) for part in parts}
+        self.intercept = any(term.degree == 0 for term in parsed)
+        used = {name for found in self._uses.values() for name in found}
+        self.variables = [name for name in names if name in used]
+
+    def _variables_in(self, part: Any) -> list[Hashable]:
+        if part.eval_method is Part.EvalMethod.LITERAL:
+            return []
+        found = [part.expr]
+        if part.eval_method is Part.EvalMethod.PYTHON:
+            # As in x.clip(0, 1) or np.log(x), an attribute belongs to a column or to a transform.
+            found = [
+                name if name in self._names else name.split(".")[0]
+                for name in sorted(get_required_variables(part.expr))
+                if "value" in name.roles or "." in name
+            ]
+            found += re.findall(r"""\bQ\(['"](.*?)['"]\)""", part.expr)
+            found = [name for name in found if name in self._names or name not in TRANSFORMS]
+        for name in found:
+            if name not in self._names:
+                raise FormulaicError(
+                    f"no column is called {str(name)!r}; {suggestion(name, self._names)} "
+                    "(put a name with spaces or signs between backticks)"
+                )
+        return [self._names[name] for name in found]
+
+    def expand(
+        self,
+        columns: Mapping[Hashable, Column],
+        size: int,
+        penalized: bool,
+        state: dict[str, Any] | None = None,
+    ) -> Expansion:
+        """Compute the columns; for new rows, with the ``state`` of the first expansion."""
+        if state is None:
+            self._refuse_too_wide(columns)
+        learned = copy.deepcopy(state) or {"transforms": {}, "levels": {}}
+        spec = ModelSpec(
+            self._formula,
+            materializer="pandas",
+            output="sparse",
+            na_action="ignore",
+            ensure_full_rank=not penalized,
+            transform_state=learned["transforms"],
+            encoder_state={
+                part: (Part.Kind.CATEGORICAL, {"categories": levels})
+                for part, levels in learned["levels"].items()
+            },
+        )
+        frame = pd.DataFrame(
+            {str(name): _for_pandas(column) for name, column in columns.items()}, index=range(size)
+        )
+        with self._explained(), warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            if not penalized:  # an unseen level must not pass for the reference
+                warnings.simplefilter("error", DataMismatchWarning)
+            result = spec.get_model_matrix(frame)
+        spec = result.model_spec
+        levels = {
+            part: [plain_level(level) for level in encoder["categories"]]
+            for part, (_, encoder) in spec.encoder_state.items()
+            if "categories" in encoder
+        }
+        names: list[Hashable] = []
+        terms = []
+        for term, _, labels in spec.structure or ():
+            parts = [part.expr for part in term.factors if self._uses[part.expr]]
+            if term.degree and labels:
+                span = range(len(names), len(names) + len(labels))
+                variables = tuple(dict.fromkeys(v for part in parts for v in self._uses[part]))
+                factors = {part: levels[part] for part in parts if part in levels}
+                short = [*map(_short, parts)]
+                terms.append(
+                    Term(":".join(short), span, variables, frozenset(short), bool(factors))
+                )
+                names += _renamed(labels, factors)
+        matrix = csr_array(result.__wrapped__, dtype=np.float64)[:, int(self.intercept) :]
+        return Expansion(
+            matrix, names, terms, {"transforms": spec.transform_state, "levels": levels}
+        )
+
+    def _refuse_too_wide(self, columns: Mapping[Hashable, Column]) -> None:
+        def width(part: str) -> int:
+            column = columns.get(self._names.get(_short(part)))
+            if isinstance(column, Factor):
+                return len(column.levels)
+            return 1 if column is None or _short(part) == part else len(np.unique(column))
+
+        widths = {term: math.prod(width(p.expr) for p in term.factors) for term in self._formula}
+        if (total := sum(widths.values())) > MAX_COLUMNS:
+            raise LimitError(
+                f"the formula makes about {total:,} columns, and the limit is {MAX_COLUMNS:,}: "
+                f"leave out {max(widths, key=widths.__getitem__)}, or pool its rare levels"
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except DataMismatchWarning as warning:
+            unseen = re.findall(r"\{.*\}", str(warning))[0]
+            raise ValueError(f"the formula meets levels that it does not know: {unseen}") from None
+        except (FormulaicError, SyntaxError, TypeError, ValueError) as error:
+            cause = str(error).split("\n")[0]
+            raise ValueError(f"cannot use the formula {self._text!r}: {cause}") from None
+
+
+def _for_pandas(column: Column) -> Any:
+    if not isinstance(column, Factor):
+        return column
+    return pd.Categorical.from_codes(column.codes, pd.Index(column.levels), column.ordered)
+
+
+def _short(part: str) -> str:
+    """C(race, contr.treatment(2)) is called race."""
+    declared = _DECLARED_FACTOR.match(part)
+    return declared[1] or declared[2] if declared else part
+
+
+def _renamed(labels: Sequence[str], factors: Mapping[str, Sequence[object]]) -> list[str]:
+    """Name dummies as they are named without a formula: formulaic's sex[T.m] is sex=m."""
+    renamed = list(labels)
+    for part, levels in factors.items():
+        names = {str(level): f"{_short(part)}={spelled(level)}" for level in levels}
+        dummy = re.compile(rf"(?:^|(?<=:)){re.escape(part)}\[(?:T\.)?(.*?)\](?=:|$)", re.DOTALL)
+        renamed = [dummy.sub(lambda m: names.get(m[1], m[0]), label) for label in renamed]  # noqa: B023
+    return renamed
