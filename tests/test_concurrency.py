@@ -1,5 +1,6 @@
 """Threads, workers, forks, Ctrl-C and the progress bar."""
 
+import importlib.util
 import os
 import signal
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import shtarkov
-from shtarkov._base.native import core
+from shtarkov._base.native import LEVELS, core
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork and a pty")
 
@@ -81,6 +82,51 @@ def test_a_threadpoolctl_limit_holds_while_python_keeps_running(limit):
             time.sleep(0.001)
     # The core's threads live only during a call, so to see them at all the GIL must be free.
     assert np.median([count for count in counts if count > 0]) == future.result() <= limit
+
+
+def test_a_threadpoolctl_limit_holds_round_the_first_call():
+    script = """
+from threadpoolctl import threadpool_limits
+with threadpool_limits(1):
+    shtarkov.regret([1, 2], 0.5)
+    assert shtarkov._base.native.threads_for(1) == 1
+"""
+    run(script, env=os.environ | {"OMP_NUM_THREADS": "3"})
+
+
+@pytest.mark.parametrize("call", [LONG, "shtarkov.regret(rows(14, 3), 0.5, method='enumerate')"])
+def test_the_interpreter_exits_cleanly_while_a_daemon_thread_is_in_the_core(call):
+    # The slow destructor keeps the process alive until the thread has asked for the GIL.
+    script = f"""
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.4)
+def work():
+    while True:
+        {call}
+shtarkov.regret([1], 1)
+import sys; sys.modules["slow"] = Slow()
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.3)
+"""
+    assert run(script, stderr=subprocess.PIPE).stderr == b""
+
+
+def test_the_choice_of_method_is_the_same_at_each_instruction_set():
+    script = """
+from shtarkov._regret.problem import Problem
+from shtarkov._regret.regret import predicted_seconds
+for size, d, intercept, tol in (3000, 3, False, 0.02), (301, 2, False, 1e-6), (500, 1, True, 1e-4):
+    problem = Problem.checked(rows(size, d), 0.5, None, intercept)
+    print(*predicted_seconds(problem, tol).values())
+"""
+    built = [level for level in LEVELS if importlib.util.find_spec(f"shtarkov._core_{level}")]
+    forecasts = [
+        run(script, env=os.environ | {"SHTARKOV_ISA": level}, stdout=subprocess.PIPE).stdout.split()
+        for level in built
+    ]
+    for other in forecasts[1:]:
+        np.testing.assert_allclose(np.array(other, float), np.array(forecasts[0], float), rtol=1e-6)
 
 
 def test_a_forked_child_works_after_the_parent_used_threads():

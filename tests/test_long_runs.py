@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
@@ -15,9 +16,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy._core._multiarray_umath import __cpu_dispatch__ as CPU_DISPATCH
 
 import shtarkov
 from shtarkov._cli import main
+from shtarkov._regret.problem import Problem
+from shtarkov._regret.regret import solve
 from shtarkov._run import checkpoint as _checkpoint
 from shtarkov._run import executor as _executor
 from shtarkov._run import shards as _shards
@@ -144,6 +148,58 @@ def test_another_problem_is_refused(path):
     assert_refused(path, "another problem", epsilon=None, radius=0.5)
     assert_refused(path, "another problem", intercept=True)
     assert_refused(path, "another problem", method="sample")
+
+
+def test_of_two_problems_that_start_on_one_path_the_second_is_refused(path):
+    with Runner(checkpoint=path, problem=("another",)) as second:
+        first = shtarkov.regret(SMALL, 0.5, checkpoint=path)
+        with pytest.raises(ValueError, match="taken by another problem"):
+            second.sum(Job("unused", (), 1, 1.0))
+    assert header(path)["result"]["value"] == first.value
+
+
+def test_of_many_problems_that_race_for_one_path_one_is_served(path):
+    barrier = threading.Barrier(6)
+
+    def race(epsilon):
+        with suppress(ValueError), Runner(checkpoint=path, problem=(epsilon,)) as runner:
+            barrier.wait()
+            return runner.result(
+                lambda: solve(Problem.checked(SMALL, epsilon, None, False), runner)
+            )
+
+    with ThreadPoolExecutor(6) as pool:
+        (served,) = filter(None, pool.map(race, range(1, 7)))
+    assert header(path)["result"]["value"] == served.value
+
+
+@pytest.mark.parametrize("method", ["sample", "fourier"])
+def test_a_run_resumes_where_numpy_rounds_otherwise(method, path):
+    """NumPy and its BLAS choose their instructions by the processor, whatever SHTARKOV_ISA says."""
+    script = f"""
+import sys, numpy, shtarkov, shtarkov._run.shards as s
+X = numpy.random.default_rng(0).normal(size=(200, {4 if method == "sample" else 2}))
+run, left = s.Job.run, [int(sys.argv[1])]
+def stopping(job, *rest):
+    left[0] -= 1
+    return run(job, *rest) if left[0] else sys.exit()
+s.Job.run, s._BATCH_SECONDS = stopping, 0
+result = shtarkov.regret(X, 0.5, method={method!r}, rng=1, threads=1, checkpoint={str(path)!r})
+print(result.value, result.error)
+"""
+    other = {"NPY_DISABLE_CPU_FEATURES": " ".join(CPU_DISPATCH), "OPENBLAS_CORETYPE": "Nehalem"}
+
+    def run(calls, **environment):
+        command = [sys.executable, "-c", script, str(calls)]
+        return list(
+            map(float, subprocess.check_output(command, env=os.environ | environment).split())
+        )
+
+    value, error = run(-1)
+    total = shards_saved(path)
+    path.unlink()
+    assert run(total - 1, **other) == [] and 0 < shards_saved(path) < total
+    assert abs(run(-1)[0] - value) <= error / 10
 
 
 def test_the_same_problem_in_another_form_resumes(path):
@@ -299,7 +355,7 @@ class Simulated(Executor):
         self.most = max(self.most, len(self.ends))
         return future
 
-    def wait(self, futures, return_when):
+    def wait(self, futures, timeout, return_when):
         self.now = min(self.ends.values())
         done = [future for future, end in self.ends.items() if end == self.now]
         for future in done:
@@ -333,6 +389,28 @@ def test_a_failed_task_raises_and_cancels_the_rest():
     with pytest.raises(MemoryError, match="in a worker"):
         shtarkov.regret(**CALLS["enumerate"], executor=Failing())
     assert sum(future.cancelled() for future in futures) == len(futures) - 1 > 1
+
+
+def test_an_executor_shut_down_meanwhile_raises():
+    release = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(release.wait, 60)
+        threading.Timer(0.3, pool.shutdown, (False,), {"cancel_futures": True}).start()
+        with pytest.raises(RuntimeError, match=r"shut ?down"):
+            shtarkov.regret(**CALLS["enumerate"], executor=pool)
+        release.set()
+
+
+def test_a_lost_scheduler_is_named():
+    distributed = pytest.importorskip("distributed")
+    options = dict(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with (
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster.scheduler_address, set_as_default=False, timeout=1) as client,
+    ):
+        threading.Timer(0.5, cluster.close).start()
+        with pytest.raises(RuntimeError, match="lost its scheduler"):
+            shtarkov.regret(SMALL, 0.5, executor=client.get_executor())
 
 
 def test_a_worker_of_another_build_is_refused():

@@ -2,12 +2,39 @@
 
 #include <chrono>
 #include <future>
+#include <thread>
 
 namespace shtarkov::bindings {
 namespace {
 std::vector<void (*)(py::module_&)>& registered() {
   static std::vector<void (*)(py::module_&)> binders;
   return binders;
+}
+
+constexpr std::chrono::milliseconds signal_interval(50);
+
+// A daemon thread that asks for the GIL while the interpreter exits is ended by unwinding its
+// stack. That aborts inside a destructor such as gil_scoped_release's, and would free Python
+// objects without the GIL. So the thread sets `stop` and sleeps, as it does from Python 3.14 on.
+void without_gil(std::atomic<bool>& stop, const std::function<void()>& work) {
+  struct SleepIfEnded {
+    std::atomic<bool>* stop;
+    ~SleepIfEnded() {
+      if (stop) *stop = true;
+      while (stop) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  };
+  std::exception_ptr failure;
+  PyThreadState* const state = PyEval_SaveThread();
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  SleepIfEnded guard{&stop};
+  PyEval_RestoreThread(state);
+  guard.stop = nullptr;
+  if (failure) std::rethrow_exception(failure);
 }
 }  // namespace
 
@@ -44,23 +71,25 @@ DatasetView::DatasetView(const py::handle& data) {
 }
 
 void run_released(int threads, const std::function<void()>& work) {
-  const py::gil_scoped_release release;
-  if (threads == 0) return work();
+  std::atomic<bool> stop = false;
+  if (threads == 0) return without_gil(stop, work);
   // A new thread leaves this one free to watch for signals. It also gets a new OpenMP pool: GNU
   // OpenMP hangs in a forked child that reuses the pool of the thread which forked.
-  std::atomic<bool> stop = false;
   auto finished = std::async(std::launch::async, [&] {
     const StopScope scope(&stop);
     work();
   });
-  while (finished.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-    const py::gil_scoped_acquire acquire;
+  for (;;) {
+    auto status = std::future_status::timeout;
+    without_gil(stop, [&] { status = finished.wait_for(signal_interval); });
+    if (status == std::future_status::ready) return finished.get();
     if (PyErr_CheckSignals() != 0) {
+      const py::error_already_set signal;
       stop = true;
-      throw py::error_already_set();
+      without_gil(stop, [&] { finished.wait(); });
+      throw signal;
     }
   }
-  finished.get();
 }
 
 PYBIND11_MODULE(SHTARKOV_MODULE, module) {

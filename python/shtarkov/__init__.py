@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 
 from shtarkov._base.migrations import register_modules_of_0_1
 
+# Loaded at once: threadpoolctl can limit OpenMP only if the library is already in the process.
+from shtarkov._base.native import instruction_set as instruction_set
+
 if TYPE_CHECKING:
     from shtarkov import plot as plot
     from shtarkov import polarizer as polarizer
@@ -13,7 +16,6 @@ if TYPE_CHECKING:
     from shtarkov import theory as theory
     from shtarkov._base.errors import LimitError as LimitError
     from shtarkov._base.errors import ToleranceError as ToleranceError
-    from shtarkov._base.native import instruction_set as instruction_set
     from shtarkov._base.results import CodeLength as CodeLength
     from shtarkov._base.results import Estimate as Estimate
     from shtarkov._choice.select import Candidate as Candidate

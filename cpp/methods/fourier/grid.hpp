@@ -66,7 +66,7 @@ class TrapezoidRule {
     choose_steps(inner);
     double nodes = (counting_ ? flat_volume : volume);
     for (int j = counting_; j < D; ++j) nodes /= step_[j];
-    nodes *= 1 + 0.4 * width * step_[D - 1] / extent_[D - 1];
+    nodes *= 1 + 0.4 * modelled_width * step_[D - 1] / extent_[D - 1];
     if (nodes * (counting_ ? ones_ + 2 : 1) > max_nodes) return INFINITY;
     return seconds(order_, series_work_, double(factors_.size), factor_work_, nodes);
   }
@@ -146,6 +146,7 @@ class TrapezoidRule {
     std::array<double, max_series_order / 2 + 1> packs{};
     std::array<V, max_series_order / 2 + 1> left{};
     V copies{}, ones{};
+    int highest = 0;  // half the order that a modelled pack needs
     lowest_order_.resize(inner.rows.size());
     pack_order_.resize(inner.rows.size());
     for (std::size_t k = 0; k < inner.rows.size(); ++k) {
@@ -168,7 +169,10 @@ class TrapezoidRule {
         lowest += select(failed, one + one, V{});
       }
       pack_order_[k] = 2 * half;
-      ++packs[half];
+      highest = std::max(highest, half);
+      if ((k + 1) * width % modelled_width == 0 || k + 1 == inner.rows.size()) {
+        ++packs[std::exchange(highest, 0)];
+      }
       lowest_order_[k] = select(matters, lowest, broadcast<V>(negligible_row));
     }
     double best = INFINITY;

@@ -13,6 +13,9 @@ namespace shtarkov::fourier {
 using namespace small;
 using V = Pack<double>;
 inline constexpr int width = lanes<V>;
+// Modelled times steer the choice of method and the division into shards, so they count packs of
+// this many lanes at every instruction set. Their constants are nanoseconds with AVX-512.
+inline constexpr int modelled_width = 8;
 inline constexpr double pi = std::numbers::pi;
 
 template <class T>

@@ -49,7 +49,7 @@ class Integrand {
     if (sliced()) w[0] = solve_intercept(w);
     find_curvature(w);
     shape_window(w, penalty_gradient);
-    const double packs = double(inner_.rows.size());
+    const double packs = std::ceil(double(inner_.rows.size()) * width / modelled_width);
     result.seconds = 3e-7 + 1e-9 * packs * (6 + 5 * D + 16 * sliced());
 
     result.mass = std::exp(-inner_.penalty) * std::pow(2 * pi, -D / 2.0) / whiten_.determinant;

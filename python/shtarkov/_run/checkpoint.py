@@ -1,10 +1,12 @@
 """The saved state of a long run. docs/long-runs.md specifies the format, which must stay open."""
 
+import fcntl
 import hashlib
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +22,9 @@ from shtarkov._base.types import Floats
 _MAGIC = b"shtarkov checkpoint "
 _FORMAT = b"1"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_BYTES_TO_PROBLEM = 512  # the digest of the problem stands within this many of the start
+# What the last bits of a job's arguments, which NumPy rounds by processor, can do to a sampled row.
+_INPUT_ROUNDING = 1e-4
 _SAVE_SECONDS = 1.0
 _SAVE_SHARE = 0.01  # on a slow disk, saves grow rarer to stay within this share of the run
 
@@ -53,6 +58,24 @@ def fingerprint(value: object) -> str:
     digest = hashlib.sha256(f"{array.dtype.str}{array.shape}".encode())
     digest.update(array.data)
     return digest.hexdigest()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Lock a folder, so that of two calls that find no file in it only one creates that file."""
+    with ExitStack() as stack:
+        # A folder may be unreadable, and some network file systems cannot lock one.
+        with suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child shares the lock
+        yield
+
+
+def _nearly_equal(first: Floats, second: Floats) -> bool:
+    noise = _INPUT_ROUNDING * np.abs(first[np.isfinite(first)]).max(initial=0)
+    return bool(np.allclose(first, second, rtol=0, atol=noise, equal_nan=True))
 
 
 class Checkpoint:
@@ -106,7 +129,9 @@ class Checkpoint:
             return saved.done, saved.blocks
         finished = self._current + 1 < len(self._stages)
         fits = saved.done == count if finished else saved.done <= count
-        if agree is None:  # another release may mean something else by the same draws
+        if agree is None and same_release:
+            agree = _nearly_equal
+        elif agree is None:  # another release may mean something else by the same draws
             fits, agree = fits and same_job, np.array_equal
         if not (fits and all(agree(row, shard(i)) for i, row in saved.witnesses().items())):
             raise self._refusal(
@@ -152,7 +177,9 @@ class Checkpoint:
         content = b"".join(parts + [np.asarray(array, "<f8").tobytes() for array in arrays])
         self._unsaved = False  # also if the save fails, so that it is reported once
         try:
-            write_whole(self._path, content + hashlib.sha256(content).digest())
+            with nullcontext() if self._path.exists() else _locked(self._path.resolve().parent):
+                self._refuse_another_writer()
+                write_whole(self._path, content + hashlib.sha256(content).digest())
         except OSError as error:
             kept = "; it keeps its last good state" if self._path.exists() else ""
             message = f"cannot save the checkpoint ({error.strerror}){kept}"
@@ -161,6 +188,12 @@ class Checkpoint:
         # The lesser of two costs: one stall of the disk is no reason to save less often.
         self._due = started + max(_SAVE_SECONDS, min(cost, self._last_cost) / _SAVE_SHARE)
         self._last_cost = cost
+
+    def _refuse_another_writer(self) -> None:
+        """Another call may have taken the path since this one looked at it."""
+        with suppress(FileNotFoundError), self._path.open("rb") as file:
+            if self._problem.encode() not in file.read(_BYTES_TO_PROBLEM):
+                raise self._refusal("has been taken by another problem since this call began")
 
     def _load(self) -> None:
         if not self._path.is_file():

@@ -17,7 +17,9 @@ _Work: TypeAlias = Callable[[int, int, int], Floats]  # (first, count, threads) 
 _Outcome: TypeAlias = Future[tuple[Floats, float]]
 
 _LEAST_IN_FLIGHT, _MOST_IN_FLIGHT = 8, 8192
+_MOST_WINDOWS_WAITING = 8  # finished tasks wait in memory behind a slow one
 _TASK_SECONDS = 0.5
+_POLL_SECONDS = 0.2
 _SHORTEST_SECONDS = 0.005
 # What one client and one scheduler can pass on with ease. Tasks grow longer to stay below these.
 _TASKS_PER_SECOND = 200
@@ -55,11 +57,10 @@ class Dispatcher:
         running: dict[_Outcome, _Task] = {}
         try:
             while first < shards.stop or in_order:
-                # Finished tasks wait in `in_order` behind a slow one, so it too has a bound.
                 while (
                     first < shards.stop
                     and len(running) < self._window
-                    and len(in_order) < 8 * self._window
+                    and len(in_order) < _MOST_WINDOWS_WAITING * self._window
                 ):
                     count = self._task_size(shards.stop - first, seconds_each, payload_bytes)
                     task = _Task(monotonic(), count)
@@ -71,7 +72,12 @@ class Dispatcher:
                     running[future] = task
                     in_order.append(future)
                     first += count
-                finished, _ = wait(running, return_when=FIRST_COMPLETED)
+                finished, _ = wait(running, _POLL_SECONDS, FIRST_COMPLETED)
+                # `wait` never sees a future that a shutdown has cancelled (CPython issue 109934).
+                if any(future.cancelled() for future in finished or running):
+                    raise RuntimeError(
+                        "the executor cancelled the work: it was shut down, or lost its scheduler"
+                    )
                 for future in finished:
                     task, (_, seconds) = running.pop(future), future.result()
                     seconds_each = seconds / task.shards
