@@ -44,6 +44,24 @@ def categories(rng: np.random.Generator) -> Trial:
     return Trial(X, free, lambda e: shtarkov.regret(X, e, intercept=free, method="count").value)
 
 
+def two_scales(rng: np.random.Generator) -> Trial:
+    """A few far entries, tiny rows, or a column that nearly repeats another."""
+    size, kind, free = int(rng.integers(5, 13)), rng.integers(3), bool(rng.integers(2))
+    X, ratio = rng.standard_normal((size, 2 if kind == 2 else 1)), 10 ** rng.uniform(1, 9)
+    if kind == 2:
+        X[:, 1] = X[:, 0] + X[:, 1] / ratio
+    else:
+        X[: rng.integers(1, size)] *= 1 / ratio if kind else ratio
+    options = {"intercept": free, "method": "enumerate", "tol": 1e-8}
+    return Trial(X, free, lambda e: shtarkov.regret(X, e, **options).value)
+
+
+def coded(rng: np.random.Generator) -> Trial:
+    codes = np.full(rng.integers(1, 30), round(10 ** rng.uniform(1.3, 4)))
+    X = np.r_[rng.integers(1, 3, rng.integers(20, 170)), codes].astype(float)
+    return Trial(X, False, lambda e: shtarkov.regret(X, e, method="count").value)
+
+
 def blocks(rng: np.random.Generator) -> Trial:
     d = int(rng.integers(2, 4))
     parts = [features(rng, int(10 ** rng.uniform(1, 3.5)), 1) for _ in range(d)]
@@ -82,6 +100,8 @@ if __name__ == "__main__":
         [
             ("2 to 16 rows", "`enumerate`", *study(few_rows, 1000)),
             ("three distinct rows, T to 200", "`count`", *study(categories, 200)),
+            ("two scales, or nearly equal columns", "`enumerate`", *study(two_scales, 100)),
+            ("1, 2 and a missing-value code", "`count`", *study(coded, 40)),
             ("rotated blocks, T to 9,000", "sum over blocks", *study(blocks, 150)),
         ],
         "The ratio is the true error over the reported one. Epsilon runs from 1e-3 to 10 and `tol` "

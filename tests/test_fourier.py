@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.linalg import block_diag
+from scipy.special import expit
 from scipy.stats import binom
 
 import shtarkov
@@ -81,6 +83,46 @@ def test_the_error_holds_on_a_few_rows_at_any_tolerance(seed):
 )
 def test_matches_enumeration(X, epsilon, intercept, tol):
     assert_matches("enumerate", X, epsilon, tol, intercept)
+
+
+def profiled_regret(x, epsilon):
+    """One feature and an intercept, by bisection on the raw column, which loses no small entry."""
+    labels = np.array(list(itertools.product((0.0, 1.0), repeat=len(x))))[1:-1]
+
+    def root(rising, bound):
+        low, high = np.full((2, len(labels)), [[-bound], [bound]])
+        for _ in range(75):
+            above = rising(middle := (low + high) / 2) > 0
+            low, high = np.where(above, low, middle), np.where(above, middle, high)
+        return middle[:, None]
+
+    def margins(w):
+        slopes = w.reshape(-1, 1) * x
+        return slopes + root(lambda b: (expit(slopes + b[:, None]) - labels).sum(axis=1), 1e11)
+
+    w = root(lambda w: (expit(margins(w)) - labels) @ x + 2 * epsilon * w, 30.0)
+    losses = np.logaddexp(0, (1 - 2 * labels) * margins(w)).sum(axis=1) + epsilon * w[:, 0] ** 2
+    return shtarkov.Estimate(math.log(2 + np.exp(-losses).sum()), 1e-9, "bisection")
+
+
+@pytest.mark.parametrize(("large", "tol"), [(1e3, 1e-6), (1e5, 1e-2), (1e6, 1e-7), (1e9, 1e-3)])
+def test_a_cluster_beside_far_rows(large, tol):
+    x = np.array([-0.07, -0.58, 0.8, -0.79, 1.4 * large, 1.1 * large])
+    assert_holds(x, 0.07, profiled_regret(x, 0.07), tol, intercept=True)
+
+
+@pytest.mark.parametrize(
+    ("size", "coded", "code", "epsilon", "tol"),
+    [(100, 2, 629, 0.57, 3e-3), (75, 27, 985, 0.79, 2e-4), (129, 22, 344, 0.19, 1e-3)],
+)
+def test_a_missing_value_code(size, coded, code, epsilon, tol):
+    assert_matches("count", np.r_[np.arange(size) % 2 + 1, np.full(coded, code)], epsilon, tol)
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-8, 1e-12])
+def test_nearly_redundant_columns(gap):
+    x, noise = normal(10, 2).T
+    assert_matches("enumerate", np.c_[x, x / 2.54 + gap * noise], 0.5, 1e-5)
 
 
 @pytest.mark.parametrize("intercept", [False, True])

@@ -63,10 +63,26 @@ class Whitening {
     std::copy(matrix.begin(), matrix.end(), factor.entries.begin());
     factor.decompose();
     factor.inverse_root(r_.data());
+    uncertainty = factor.uncertainty;
     for (int i = 0; i < D; ++i) determinant *= r_[packed(i, i)];
   }
 
   double determinant = 1;  // of R, which is det(M)^(-1/2)
+  double uncertainty = 0;  // about the error of R M R'
+
+  // R <- next R, where `next` whitens R M R'.
+  void follow_with(const Whitening& next) {
+    Symmetric<D> product{};
+    for (int i = 0; i < D; ++i) {
+      for (int k = 0; k <= i; ++k) {
+        for (int j = 0; j <= k; ++j)
+          product[packed(i, j)] += next.r_[packed(i, k)] * r_[packed(k, j)];
+      }
+    }
+    r_ = product;
+    determinant *= next.determinant;
+    uncertainty = next.uncertainty;
+  }
 
   template <class T>
   SHTARKOV_INLINE Vector<D, T> operator()(const Vector<D, T>& x) const {

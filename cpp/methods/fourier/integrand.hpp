@@ -48,7 +48,7 @@ class Integrand {
     inner_.penalty = dot<D>(penalty_gradient, w) / 2;
     if (sliced()) w[0] = solve_intercept(w);
     find_curvature(w);
-    shape_window(w, penalty_gradient);
+    shape_window(penalty_gradient);
     const double packs = std::ceil(double(inner_.rows.size()) * width / modelled_width);
     result.seconds = 3e-7 + 1e-9 * packs * (6 + 5 * D + 16 * sliced());
 
@@ -62,9 +62,10 @@ class Integrand {
     if (!(inner_.depth > -2)) return result;
     inner_.depth = std::max(inner_.depth, 3.0);
 
-    const bool few = inner_.total_variance < 12;
+    const bool few = inner_.total_variance < most_variance_for_flips;
     const double by_flips = few ? flips_.plan(inner_) : INFINITY;
-    const double by_grid = by_flips > 4e-6 ? grid_.plan(inner_, windows_) : INFINITY;
+    const double by_grid =
+        by_flips > grid_planning_seconds ? grid_.plan(inner_, windows_) : INFINITY;
     const double inner_seconds = std::min(by_flips, by_grid);
     result.seconds += 1e-9 * packs * (few ? 30 : 6) + std::min(inner_seconds, max_seconds);
     if (settings_.pilot) return result;
@@ -93,12 +94,20 @@ class Integrand {
  private:
   // One point may take this long, which bounds its memory too.
   static constexpr double max_seconds = 0.2;
+  // Flips are no rarer than e^-this, which keeps H and its inverse in range between distant rows.
+  static constexpr double largest_margin = 250;
+  static constexpr double saturated_flips = 1e-100;     // expected flips that are all at that floor
+  static constexpr double intercept_tolerance = 3e-6;   // of a Newton step, which squares it
+  static constexpr int most_iterations = 200;           // enough to bisect down to rounding
+  static constexpr double whitening_tolerance = 1e-12;  // the finest error that can be asked for
+  // Past this sum of q_t there are far too many likely sets of flips to list.
+  static constexpr double most_variance_for_flips = 12;
+  static constexpr double grid_planning_seconds = 4e-6;  // quicker flips are taken at once
 
   int sliced() const { return D > 1 && settings_.ones > 0; }
 
-  // The probability of a flip. Its floor keeps H and its inverse in range between distant rows.
   static SHTARKOV_INLINE V flip_probability(V margin) {
-    const V odds = exp_in_range(max(-abs(margin), broadcast<V>(-250)));
+    const V odds = exp_in_range(max(-abs(margin), broadcast<V>(-largest_margin)));
     return odds / (1 + odds);
   }
 
@@ -108,8 +117,8 @@ class Integrand {
     const double unit = design_.blocks[0].x[0][0], ones = settings_.ones;
     const double spread = std::sqrt(1 + 0.3 * squared_norm(w) / design_.size);
     double offset = spread * std::log(ones / (design_.size - ones));
-    double low = -INFINITY, high = INFINITY;
-    for (int iteration = 0; iteration < 100; ++iteration) {
+    double low = -INFINITY, high = INFINITY, longest_step = 10 * spread;
+    for (int iteration = 0; iteration < most_iterations; ++iteration) {
       w[0] = offset / unit;
       V likely{}, up{}, down{}, up_slope{}, down_slope{};
       for (const auto& [x, count] : design_.blocks) {
@@ -123,13 +132,18 @@ class Integrand {
       }
       const double excess = sum(likely) - ones;
       const double more = sum(up) + std::max(excess, 0.0), less = sum(down) - std::min(excess, 0.0);
-      const double step = std::log(less / more) / (sum(up_slope) / more + sum(down_slope) / less);
-      if (std::abs(step) < 3e-6 || more + less < 1e-100) return (offset + step) / unit;
+      double step = std::log(less / more) / (sum(up_slope) / more + sum(down_slope) / less);
+      if (std::abs(step) < intercept_tolerance || more + less < saturated_flips) {
+        return (offset + step) / unit;
+      }
+      // The floor hides how far the nearest row on one side is, so search by doubling and halving.
+      if (std::min(more, less) < saturated_flips) step = std::copysign(longest_step *= 2, step);
       (step > 0 ? low : high) = offset;
-      offset += std::clamp(step, -10 * spread, 10 * spread);
+      offset += std::clamp(step, -longest_step, longest_step);
       if (!(offset > low && offset < high)) offset = (low + high) / 2;
+      if (!(offset > low && offset < high)) return offset / unit;
     }
-    return offset / unit;
+    return NAN;
   }
 
   // Sets the margins, the probabilities and H.
@@ -149,14 +163,35 @@ class Integrand {
     hessian_ = sum_lanes(hessian);
     for (int j = 0; j < D; ++j) hessian_[packed(j, j)] += design_.metric[j];
     whiten_ = Whitening<D>(hessian_);
+    // H squares the condition of the rows, as when those near the boundary form a tight cluster.
+    // Whitening the whitened rows restores the digits (Cholesky QR, repeated).
+    for (int pass = 0; pass < 2 && whiten_.uncertainty > whitening_tolerance; ++pass) {
+      whiten_.follow_with(Whitening<D>(whitened_hessian()));
+    }
     inner_.total_variance = sum(total_variance);
     inner_.lattice = sliced() ? 1 / std::sqrt(inner_.total_variance + 1 / (2 * pi)) : 0;
+  }
+
+  Symmetric<D> whitened_hessian() const {
+    Symmetric<D, V> from_rows{};
+    for (std::size_t k = 0; k < inner_.rows.size(); ++k) {
+      const PackedRows<D>& rows = inner_.rows[k];
+      add_outer<D>(from_rows, rows.count * rows.p * (1 - rows.p), whiten_(design_.blocks[k].x));
+    }
+    Symmetric<D> hessian = sum_lanes(from_rows);
+    for (int j = 0; j < D; ++j) {
+      Vector<D> axis{};
+      axis[j] = 1;
+      add_outer<D>(hessian, design_.metric[j], whiten_(axis));
+    }
+    return hessian;
   }
 
   // Whitens the rows and sets their kurtosis. Returns the sum of min(q, 1/2) over the distinct
   // rows: minus the log of the typical size of the product far from u = 0.
   double whiten_rows() {
     Symmetric<D, V> kurtosis{};
+    Vector<D, V> hessian_w{};
     V far_decay{};
     const double lattice = inner_.lattice, evenly = 2 / design_.size;
     for (std::size_t k = 0; k < inner_.rows.size(); ++k) {
@@ -169,11 +204,13 @@ class Integrand {
       const V saturated = rows.margin / (rows.margin * rows.margin + 16);
       add_outer<D>(kurtosis, weight * squared_norm(a) + evenly * rows.count * saturated * saturated,
                    a);
+      for (int j = 0; j < D; ++j) hessian_w[j] += weight * rows.margin * a[j];
       far_decay += min(weight, broadcast<V>(0.5));
       if (sliced()) a[0] = broadcast<V>(lattice);
       for (int j = 0; j < D; ++j) rows.a[j] = flip_sign(-a[j], rows.margin);
     }
     inner_.kurtosis = sum_lanes(kurtosis);
+    hessian_w_ = sum_lanes(hessian_w);
     return sum(far_decay);
   }
 
@@ -193,12 +230,12 @@ class Integrand {
   }
 
   // Sets the window, and the quantities by which the inner rules size themselves.
-  void shape_window(const Vector<D>& w, const Vector<D>& penalty_gradient) {
+  void shape_window(const Vector<D>& penalty_gradient) {
     const double far_decay = whiten_rows(), lattice = inner_.lattice;
     inner_.ridge = whiten_(penalty_gradient);
     inner_.variance.fill(1);
     Symmetric<D> stretch = scaled(settings_.sharpness, inner_.kurtosis);
-    Vector<D> hessian_w{};  // H w, which whitens to the vector whose product with v is w.g
+    Vector<D> hessian_w = combine(1, hessian_w_, 1, inner_.ridge);  // its product with v is w.g
     double penalized = 0;
     kurtosis_ = 1e-9;
     for (int i = sliced(); i < D; ++i) {
@@ -210,11 +247,6 @@ class Integrand {
       penalized += squared_norm(axis);
       for (int j = 0; j < D; ++j) inner_.variance[j] -= axis[j] * axis[j];
     }
-    for (int i = 0; i < D; ++i) {
-      for (int j = 0; j < D; ++j)
-        hessian_w[i] += hessian_[packed(std::max(i, j), std::min(i, j))] * w[j];
-    }
-    hessian_w = whiten_(hessian_w);
     inner_.edge_decay = std::min(
         {far_decay, (D + 2) / kurtosis_, 0.35 * inner_.edge_square * std::max(1 - penalized, 0.0)});
 
@@ -239,7 +271,8 @@ class Integrand {
   Settings settings_;
   Windows windows_;
   Symmetric<D> hessian_;
-  double kurtosis_;  // the largest kurtosis along an axis
+  Vector<D> hessian_w_;  // the rows' part of H w, whitened
+  double kurtosis_;      // the largest kurtosis along an axis
   Whitening<D> whiten_;
   InnerIntegral<D> inner_;
   FlipSum<D> flips_;

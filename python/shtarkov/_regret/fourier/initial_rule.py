@@ -1,7 +1,7 @@
 """A pilot run of an integral: how large it is, which rule it will need, and what that will cost.
 
-The constants were fitted on random designs of many kinds. They steer the work, and no error rests
-on them.
+The formulas are regressions of the rule that refinement ended with on the pilot's masses, over
+random designs of many kinds. They steer the work, and no error rests on them.
 """
 
 import math
@@ -12,10 +12,19 @@ import numpy as np
 from shtarkov._base.types import Floats
 from shtarkov._regret.fourier.shells import Pilot, Shells, Window, Workload
 
+LEAST_RINGS = 3
+SMOOTH_SHARPNESS = 0.25  # of the window for an integrand without spikes
+_ROUGH_DEPTH, _ROUGH_STEP, _ROUGH_WINDOW = 3.0, 0.5, Window(8, 1.0, 1.0)  # enough for one digit
+
+
+def smooth_step(tol: float) -> float:
+    """The radial step for an integrand without spikes: the error falls as exp(-c / step)."""
+    return 1.2 / (2 + math.log(1 / tol))
+
 
 def normal_approximation(work: Workload, ones: int) -> float:
-    pilot = Shells(work, ones, 3.0).pilot(math.inf, Window(8, 1.0, 1.0), step=0.5)
-    return max(0.5 * float(pilot.sums.mass.sum()), 0.1 if ones else 1)
+    pilot = Shells(work, ones, _ROUGH_DEPTH).pilot(math.inf, _ROUGH_WINDOW, _ROUGH_STEP)
+    return max(_ROUGH_STEP * float(pilot.sums.mass.sum()), 0.1 if ones else 1)
 
 
 def sharp_window(tol: float, sharpness: float, stretch: float = 3.0) -> Window:
@@ -43,7 +52,7 @@ class InitialRule(NamedTuple):
         depth = math.log(1 / tol)
         shells = Shells(work, ones, depth)
         allowance = shells.allowance(tol * scale)
-        window = Window(math.ceil(1.8 * depth + shells.rank + 9), 1.0, 0.25)
+        window = Window(math.ceil(1.8 * depth + shells.rank + 9), 1.0, SMOOTH_SHARPNESS)
         pilot = shells.pilot(allowance, window)
         # Each mass in nats above the allowed error, shell by shell and in total.
         masses = np.array([pilot.sums.mass, pilot.sums.aliased_mass, pilot.sums.kurtotic_mass])
@@ -52,14 +61,14 @@ class InitialRule(NamedTuple):
         _, log_aliased, log_kurtotic = np.log(
             masses.sum(axis=1) * (pilot.t[1] - pilot.t[0])
         ).tolist()
-        root = 0.5
+        root = math.sqrt(SMOOTH_SHARPNESS)
         if log_kurtotic > (-4 if log_aliased > 9 else -2):
             root = max(2.2 + 0.45 * log_kurtotic, 1.2)
             window = sharp_window(tol, root * root)
             pilot = shells.pilot(allowance, window)
         per_radian = 0.48 * smooth.clip(0) + np.sqrt((aliased + 7.4).clip(0) * (2.6 + root * root))
-        rings = 3 + shells.rate(pilot.t) * per_radian
-        step = 1.2 / (depth + 2) / (1 + 0.13 * max(log_aliased, 0) + 4.6 * (root - 0.5))
+        rings = LEAST_RINGS + shells.rate(pilot.t) * per_radian
+        step = smooth_step(tol) / (1 + 0.13 * max(log_aliased, 0) + 4.6 * (root - 0.5))
         return InitialRule(shells, tol, scale, window, pilot, rings, step)
 
     @property

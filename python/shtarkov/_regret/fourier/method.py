@@ -29,6 +29,9 @@ _ROWS_TO_FORECAST = 10_000
 _LONGEST_UNASKED = 300.0
 _LEAST_BUDGET, _OVERRUN = 30.0, 6
 _BRIEF_TRY = 1.0
+_LONG_RUN_FACTOR = 10  # on the budget of a run with a checkpoint or an executor
+# Shares of the error: for the slices' own integrals, and for the interpolation between them.
+_SLICE_SHARE, _INTERPOLATION_SHARE = 0.6, 0.3
 
 
 def obstacle(problem: Problem) -> str | None:
@@ -58,11 +61,17 @@ def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
     best = Estimate(math.nan, math.inf, "fourier")
     if seconds <= _LONGEST_UNASKED or runner.allows_long_run:
         budget = max(_LEAST_BUDGET, _OVERRUN * seconds)
-        work.seconds = 10 * budget if runner.allows_long_run else min(budget, 2 * _LONGEST_UNASKED)
+        work.seconds = (
+            _LONG_RUN_FACTOR * budget
+            if runner.allows_long_run
+            else min(budget, 2 * _LONGEST_UNASKED)
+        )
         best = _best_estimate(work, goal, problem.rounding)
         if best.error <= tol:
             return best
-        reason = "" if tol < goal + problem.rounding else " before its budget ran out"
+        reason = (
+            "" if tol < goal + problem.rounding else " before its budget ran out or rounding set in"
+        )
     else:
         reason = (
             f" in a brief try, and would need about {duration(seconds)} on one thread; "
@@ -127,7 +136,7 @@ def _slice_tols(work: Workload, ones: Integers, sizes: Floats, tol: float) -> Fl
     guess = sum_slices(work.size, ones, sizes)
     # A slice that happens to weigh little in the sum still guides the interpolation.
     importance = np.maximum(np.abs(guess.sensitivities), sizes * np.gradient(np.r_[0, ones])[1:])
-    shares: Floats = 0.6 * tol * (guess.total + 2) / (len(ones) * importance)
+    shares: Floats = _SLICE_SHARE * tol * (guess.total + 2) / (len(ones) * importance)
     return shares.clip(0.1 * tol, _COARSEST)
 
 
@@ -152,7 +161,7 @@ def _sliced_estimates(work: Workload, tol: float) -> Iterator[tuple[float, float
         yield total, float(within.sum() + between.sum())
         if within.sum() + between.sum() <= tol:
             return
-        if between.sum() < 0.3 * tol:
+        if between.sum() < _INTERPOLATION_SHARE * tol:
             for i in np.flatnonzero(within >= min(within.mean(), within.max())):
                 plan = slices[i].error / 2, slices[i].value
                 slices[i] = Integral(InitialRule.of(work, int(ones[i]), *plan))

@@ -6,11 +6,37 @@ from typing import NamedTuple
 import numpy as np
 
 from shtarkov._base.types import Floats
-from shtarkov._regret.fourier.initial_rule import InitialRule, sharp_window
-from shtarkov._regret.fourier.shells import Pilot
+from shtarkov._regret.fourier.initial_rule import (
+    LEAST_RINGS,
+    SMOOTH_SHARPNESS,
+    InitialRule,
+    sharp_window,
+    smooth_step,
+)
+from shtarkov._regret.fourier.shells import OverBudget, Pilot
 
 # The growth of the number of rings from one level to the next, by the rank of the shells.
 _GROWTH = {1: 1.0, 2: 1.5, 3: 1.3, 4: 1.2}
+# Shares of the tolerance. A part of the error that exceeds its share is refined.
+_ANGULAR_SHARE, _RULE_SHARE, _WINDOW_SHARE, _INNER_SHARE, _ROUNDING_SHARE = (
+    0.2,
+    0.24,
+    0.55,
+    0.2,
+    0.5,
+)
+_TAIL_SHARE = 0.03  # for what lies inside and outside all the shells
+_SHARPENED_SHARE = 0.2  # a sharper window aims well below its share, since it means a restart
+# The windows' spread is noise until the rule in w errs by under this part of it, and of S.
+_SETTLED_RATIO, _SETTLED_ERROR = 0.02, 0.01
+_FIRST_RINGS = 0.3  # of those forecast: refining is cheaper than having started too fine
+_LEAST_VALUE = 1e-3  # of the normal approximation; a coarse rule may even be negative
+# The bias over the change from each narrower window, the nearest first. bench.fourier_errors
+# checks these margins.
+_BIAS_MULTIPLES = (6, 3, 1)
+_WIDE_MARGIN = 8
+_BIAS_DECAY = 2.6  # the bias falls about as exp(-this * sqrt(sharpness))
+_MARGIN_ROUNDING = 1e-15  # of x.w over |x| |w|: that of the basis, and that of the product
 
 
 class Errors(NamedTuple):
@@ -20,6 +46,7 @@ class Errors(NamedTuple):
     radial: float
     window: float
     inner: float
+    rounding: float
 
 
 class _Levels(NamedTuple):
@@ -38,26 +65,28 @@ class Integral:
     def __init__(self, initial: InitialRule) -> None:
         self._shells, self.tol, self._scale, self._window, pilot, rings, _ = initial
         self._growth = _GROWTH[self._shells.rank]
-        # Refining is cheaper than having started too fine.
-        self._step = 1.2 / (2 - math.log(self.tol)) * _step_ratio(0.25, self._window.sharpness)
-        self._start(pilot, 2 + 0.3 * (rings - 3))
+        self._step = smooth_step(self.tol) * _step_ratio(SMOOTH_SHARPNESS, self._window.sharpness)
+        self._start(pilot, 2 + _FIRST_RINGS * (rings - LEAST_RINGS))
 
     @property
     def error(self) -> float:
         return sum(self.errors)
 
     def refine(self) -> None:
-        angular, radial, window, inner = self.errors
-        # Until the rule in w has settled, the spread of the windows is only its noise.
-        settled = angular + radial < min(max(0.02 * window, 0.24 * self.tol), 0.01)
-        if settled and inner > 0.2 * self.tol:
+        angular, radial, window, inner, rounding = self.errors
+        settled = angular + radial < min(
+            max(_SETTLED_RATIO * window, _RULE_SHARE * self.tol), _SETTLED_ERROR
+        )
+        if rounding > max(_ROUNDING_SHARE * self.tol, self.error - rounding):
+            raise OverBudget
+        if settled and inner > _INNER_SHARE * self.tol:
             self._restart()
-        elif settled and window > 0.55 * self.tol:
+        elif settled and window > _WINDOW_SHARE * self.tol:
             self._sharpen()
         elif radial > angular:
             self._halve_step()
         else:
-            self._refine_angles(self.value * min(0.2 * self.tol, angular / 2))
+            self._refine_angles(self.value * min(_ANGULAR_SHARE * self.tol, angular / 2))
 
     def _start(self, pilot: Pilot, rings: Floats) -> None:
         """Evaluate every shell anew. ``rings`` is given at the positions of the pilot."""
@@ -101,7 +130,7 @@ class Integral:
     def _assess(self, levels: _Levels) -> None:
         self._levels = levels
         totals = self._step * levels.values.sum(axis=0)
-        self.value = max(float(totals[0]), 1e-3 * self._scale)
+        self.value = max(float(totals[0]), _LEAST_VALUE * self._scale)
         # Two rules can agree on one shell by chance, but not on its neighbours too.
         changes = np.concatenate(([0], levels.changes, [0]))
         self._angular = self._step * np.maximum(
@@ -112,20 +141,24 @@ class Integral:
         radial = self._step * np.abs((np.exp(1j * phases) * levels.values[:, 0]).sum(axis=1)).max()
         self._spread = np.abs(totals[1:] - totals[0])
         inner = self._allowance * (self._shells.end - self._shells.start)
-        inner += 0.03 * self.tol * self.value  # for what lies inside and outside all the shells
-        parts = (self._angular.sum(), radial, self._window_bias(), inner)
+        inner += _TAIL_SHARE * self.tol * self.value
+        margins = self._shells.largest_margins(levels.t)
+        rounding = _MARGIN_ROUNDING * self._step * (np.abs(levels.values[:, 0]) * margins).sum()
+        parts = (self._angular.sum(), radial, self._window_bias(), inner, rounding)
         self.errors = Errors(*(float(part) / self.value for part in parts))
 
     def _window_bias(self) -> float:
         """The bias oscillates with the order, so any one difference may be small by chance."""
         _, stretch, sharpness = self._window
-        bias = float((self._spread * (6, 3, 1 if stretch == 1 else 0.5)).max())
+        bias = float((self._spread * _BIAS_MULTIPLES * (1, 1, 1 if stretch == 1 else 0.5)).max())
+        if self._shells.work.two_scales:  # the bias then falls only as a power of the sharpness
+            return _WIDE_MARGIN * bias
         # Where few rows carry the curvature it oscillates slowly, and all three may be. That calls
         # for a wider margin, up to what such mass is found to leave at this sharpness. It
         # is less in more dimensions, where the same kurtosis is spread over more rows.
         excess = math.sqrt(sharpness) - 0.5
         likely = 40 * self._kurtotic_mass * math.exp(-1.5 * excess - 0.1 * excess * excess)
-        return min(max(bias, likely / self._shells.rank**3), 8 * bias)
+        return min(max(bias, likely / self._shells.rank**3), _WIDE_MARGIN * bias)
 
     def _refine_angles(self, tolerated: float) -> None:
         t, rings, values, changes, node_seconds = self._levels
@@ -155,9 +188,8 @@ class Integral:
         _, stretch, before = self._window
         # A spread that falls steeply with the order comes from the normal bulk, not from spikes.
         stretch = max(stretch * (1.5 if self._spread[2] > 5 * self._spread[1] else 1), 3)
-        # The bias falls about as exp(-2.6 sqrt(sharpness)).
-        excess = math.log(self.errors.window / (0.2 * self.tol))
-        after = (math.sqrt(before) + max(excess / 2.6, 0.5)) ** 2
+        excess = math.log(self.errors.window / (_SHARPENED_SHARE * self.tol))
+        after = (math.sqrt(before) + max(excess / _BIAS_DECAY, 0.5)) ** 2
         self._window = sharp_window(self.tol, after, stretch)
         self._step *= _step_ratio(before, after)
         self._restart()

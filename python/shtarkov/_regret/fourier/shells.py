@@ -22,10 +22,15 @@ _CALL_SECONDS = 1e-4
 _MAX_SHELLS = 500_000
 # The width in t of the bend that makes the integrand vanish smoothly at the origin.
 _BEND = 0.3
+_INNER_SHARE = 0.1  # of the error, for the integrals over z
+_PILOT_STEP = 0.25
+_TWO_SCALES = 15  # a Gaussian column has a ratio of about 7
+_ROWS_FOR_QUANTILES = 1000
+_PILOT_POINT_SECONDS, _PILOT_ROW_SECONDS = 1e-6, 6e-9
 
 
 class OverBudget(Exception):
-    """The next step would cost more than is left."""
+    """The next step would cost more than is left, or rounding makes it useless."""
 
 
 class Window(NamedTuple):
@@ -64,6 +69,7 @@ class Workload:
     intercept: bool
     runner: Runner
     seconds: float
+    two_scales: bool
 
     @staticmethod
     def of(problem: Problem, runner: Runner, seconds: float) -> "Workload":
@@ -84,7 +90,9 @@ class Workload:
         # Rows of like length need like numbers of cumulants, so they share packs well.
         order = np.argsort(np.einsum("tj,tj->t", rows, rows)[kept], kind="stable")
         design, counts = Design(rows[kept[order]], metric, False), counts[order]
-        return Workload(design, counts, problem.data.intercept, runner, seconds)
+        return Workload(
+            design, counts, problem.data.intercept, runner, seconds, _has_two_scales(problem)
+        )
 
     @property
     def size(self) -> int:
@@ -101,6 +109,20 @@ class Workload:
         if not seconds <= self.seconds:
             raise OverBudget
         self.seconds -= seconds
+
+
+def _has_two_scales(problem: Problem) -> bool:
+    """Does a quarter of some column lie in a range far narrower than the whole?"""
+    X = problem.data.X
+    sample = X[:: 1 + len(X) // _ROWS_FOR_QUANTILES]
+    values = np.sort(
+        sample if problem.data.intercept else np.concatenate((sample, -sample)), axis=0
+    )
+    quarter = max(len(values) // 4, 1)
+    ranges = values[quarter:] - values[:-quarter]
+    narrowest = ranges.min(axis=0, where=ranges > 0, initial=math.inf)
+    largest = np.abs(X - (values[len(values) // 2] if problem.data.intercept else 0)).max(axis=0)
+    return bool((largest / _TWO_SCALES > narrowest).any())
 
 
 def _agree(allowance: float, first: Floats, second: Floats) -> bool:
@@ -144,6 +166,11 @@ class Shells:
         radii = self.radii(t)[0]
         return np.minimum(radii[:, 0], 2 * radii[:, min(1, self.rank - 1)] + 10)
 
+    def largest_margins(self, t: Floats) -> Floats:
+        """A bound on |x| |w| over the rows and each shell. The rows are sorted by length."""
+        length = math.hypot(*self.work.design.rows[-1].tolist())
+        return np.asarray(length * math.sqrt(self.size) * self.radii(t)[0].max(axis=1))
+
     def nodes(self, rings: Floats) -> Floats:
         """About how many points the core's rule has on a shell."""
         half = rings ** (self.rank - 1) * (0.64 + 0.75 / np.sqrt(rings)) ** max(self.rank - 2, 0)
@@ -156,14 +183,14 @@ class Shells:
 
     def allowance(self, error: float) -> float:
         """The share of an absolute error that the inner integrals of one shell may take."""
-        return 0.1 * error / (self.end - self.start)
+        return _INNER_SHARE * error / (self.end - self.start)
 
-    def pilot(self, allowance: float, window: Window, step: float = 0.25) -> Pilot:
+    def pilot(self, allowance: float, window: Window, step: float = _PILOT_STEP) -> Pilot:
         t = self.positions(step)
         # On a long, thin shell the mass is near the poles.
         radii = self.radii(t)[0]
         rings = np.where(radii[:, 0] > 4 * radii[:, min(1, self.rank - 1)], 8.0, 3.0)
-        node_seconds = 1e-6 + 6e-9 * len(self.work.counts)
+        node_seconds = _PILOT_POINT_SECONDS + _PILOT_ROW_SECONDS * len(self.work.counts)
         sums = self.integrate(t, rings, allowance, window, node_seconds, pilot=True)
         return Pilot(t, sums, sums.seconds / self.nodes(rings))
 

@@ -10,8 +10,9 @@ from shtarkov._base.types import Floats
 
 Integers = NDArray[np.intp]
 
-_STENCIL = 8
-_SPACING = 0.5
+_STENCIL = 8  # slices in one local interpolation
+_SPACING = 0.5  # in the log odds of k / T
+_FEWEST_TO_INTERPOLATE = 32  # rows; with fewer, the spacing would take nearly every k
 
 
 class SliceSum(NamedTuple):
@@ -24,7 +25,7 @@ class SliceSum(NamedTuple):
 
 def first_slices(size: int) -> Integers:
     """Values of k up to T / 2, evenly spaced in log odds. Slices k and T - k are equal."""
-    if size < 32:
+    if size < _FEWEST_TO_INTERPOLATE:
         return np.arange(1, size // 2 + 1)
     span = math.log(size - 1)
     odds = np.exp(np.linspace(0, span, math.ceil(span / _SPACING) + 1))
