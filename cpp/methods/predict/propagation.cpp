@@ -1,6 +1,7 @@
 #include "methods/predict/propagation.hpp"
 
 #include "linalg/factor.hpp"
+#include "loss/site.hpp"
 #include "methods/predict/logistic_normal.hpp"
 
 namespace shtarkov {
@@ -42,19 +43,11 @@ class Lanes {
 
   void refit(Index t, double label) {
     const double* x = design_.row(t);
-    const double sign = 2 * label - 1;
     const Index site = layout_.sites + 2 * t;
     const auto [mean, variance] = marginal(x);
     const V old_precision = get(site), old_pull = get(site + 1);
-    const V widening = 1 / max(1 - old_precision * variance, broadcast<V>(1e-9));
-    const V cavity_variance = variance * widening;
-    const V cavity_mean = (mean - variance * old_pull) * widening;
-    const LogisticNormal<V> tilted(sign * cavity_mean, cavity_variance);
-    // The loss has curvature in [0, 1/4], and so has its site.
-    const V curvature = min(max(tilted.curvature, V{}), 1 / (4 + cavity_variance));
-    const V gain = 1 / (1 - curvature * cavity_variance);
-    const V precision = curvature * gain;
-    const V pull = (sign * tilted.slope + curvature * cavity_mean) * gain;
+    const auto [precision, pull] = Site<V>{old_precision, old_pull}.matched<LogisticNormal<V>>(
+        broadcast<V>(2 * label - 1), mean, variance);
     set(site, precision);
     set(site + 1, pull);
 

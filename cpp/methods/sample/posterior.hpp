@@ -3,6 +3,7 @@
 // expectation propagation. Its accuracy affects only the variance of the estimate.
 #pragma once
 
+#include "loss/site.hpp"
 #include "methods/sample/products.hpp"
 #include "methods/sample/sample.hpp"
 
@@ -93,10 +94,6 @@ class Posterior {
   }
 
  private:
-  // A row's stand-in for its likelihood: exp(shift a - precision a^2 / 2) at a = z_t.w.
-  struct Site {
-    V precision, shift;
-  };
   // Updating all sites at once oscillates unless damped.
   static constexpr S damping = 0.75;
 
@@ -128,20 +125,6 @@ class Posterior {
     }
   }
 
-  // Matches the moments of z_t.w, now (mean, variance), to those under the row's true likelihood.
-  static SHTARKOV_INLINE void update(Site& site, V label, V mean, V variance) {
-    const V widening = 1 / max(1 - site.precision * variance, broadcast<V>(1e-4));
-    const V cavity_variance = variance * widening;
-    const V cavity_mean = (mean - variance * site.shift) * widening;
-    const V sign = 2 * label - 1;
-    const SmoothedLogit<V> row(sign * cavity_mean, cavity_variance);
-    const V precision =
-        row.curvature / max(1 - row.curvature * cavity_variance, broadcast<V>(0.05));
-    const V shift = sign * row.slope * (1 + precision * cavity_variance) + precision * cavity_mean;
-    site.precision += damping * (min(precision, broadcast<V>(0.25)) - site.precision);
-    site.shift += damping * (shift - site.shift - max(precision - S(0.25), V{}) * mean);
-  }
-
   void propagate(LaneModel<V>& model, Factor<V>& factor, bool first_sweep) {
     std::ranges::fill(factor.entries, V{});
     std::ranges::fill(step_, V{});
@@ -151,12 +134,15 @@ class Posterior {
       V variance[block], slope[block], curvature[block], crowd_slope[block];
       row_variances(first, count, variance);
       for_each_product(rows_, first, count, mean_.data(), [&](Index t, V a) {
-        Site& site = sites_[t];
+        Site<V>& site = sites_[t];
         if (first_sweep) {
           const RowTerms<V> terms(a, model.labels[t]);
           site = {terms.curvature, terms.curvature * a - terms.slope};
         }
-        update(site, model.labels[t], a, variance[t - first]);
+        const Site<V> next = site.template matched<SmoothedLogit<V>>(2 * model.labels[t] - 1, a,
+                                                                     variance[t - first]);
+        site.precision += damping * (next.precision - site.precision);
+        site.shift += damping * (next.shift - site.shift);
         slope[t - first] = site.shift - site.precision * a;
         curvature[t - first] = site.precision;
         const V narrow = 1 / (S(prior_.width) + variance[t - first]);
@@ -185,7 +171,7 @@ class Posterior {
   std::vector<V> mean_;
   std::vector<V> root_;  // row-major, with rows of zeros to fill the last tile
   std::vector<V> pull_, crowd_gradient_, step_;
-  std::vector<Site> sites_;
+  std::vector<Site<V>> sites_;
 };
 
 }  // namespace shtarkov
