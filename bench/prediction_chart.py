@@ -1,13 +1,13 @@
 """Charts the regret of NMLPredictor beside follow-the-regularized-leader and river."""
 
 import numpy as np
+from adversary import Adversary, Floats, Predictor
 from matplotlib import pyplot
 from river import optim
 
 import shtarkov
 from bench.harness import save_figure, write_table
 from bench.prediction_rivals import Leader, River
-from tests.adversary import Adversary, Floats, Predictor
 
 EPSILON = 0.5
 HORIZONS = (30, 100, 300, 1000, 3000)

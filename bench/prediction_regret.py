@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
+from adversary import Adversary, Floats
 from sklearn.datasets import load_breast_cancer
 
 import shtarkov
 from bench.harness import write_table
-from tests.adversary import Adversary, Floats
 
 # Columns, T, d, epsilon, intercept, the error asked of log S, and the adversary's effort.
 Case = tuple[str, int, int, float, bool, float, int]

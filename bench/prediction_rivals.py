@@ -3,10 +3,9 @@
 import itertools
 
 import numpy as np
+from adversary import Floats
 from river import linear_model, optim
 from scipy.special import expit, softmax
-
-from tests.adversary import Floats
 
 
 class Leader:

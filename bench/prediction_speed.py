@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from adversary import Adversary, Floats, Predictor
 from threadpoolctl import threadpool_limits
 
 import shtarkov
 from bench.harness import show_seconds, write_table
 from bench.prediction_rivals import Leader, NumPyMixture, River
-from tests.adversary import Adversary, Floats, Predictor
 
 EPSILON = 0.5
 SIZES = ((24, 2), (10_000, 1), (200, 2), (1000, 2), (100, 3), (10_000, 2), (10_000, 3), (1000, 10))
