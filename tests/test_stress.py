@@ -1,19 +1,21 @@
-"""A slice of the sweep of awkward problems in bench/stress.py."""
+"""A slice of the sweep of awkward problems."""
 
 import numpy as np
 import pytest
 from designs import agree
+from sweep.problems import KINDS, MIXED
+from sweep.run import sweep
 
 import shtarkov
-from bench.stress import sweep
 
 
-def test_methods_agree_within_their_errors_and_nothing_breaks():
-    tally = sweep(range(500))
-    assert tally.faults == []
-    assert tally.pairs > 3000
-    assert tally.intervals > 80
-    assert tally.covers, tally.misses
+@pytest.mark.parametrize("kind", [*KINDS, MIXED])
+def test_methods_agree_within_their_errors_and_nothing_breaks(kind):
+    tally = sweep(kind, range(1, 101), oracle_seeds=range(0 if kind == MIXED else 4))
+    assert tally.faults == [] and tally.slow == []
+    assert tally.unconverged[kind] == 0
+    assert tally.comparisons[kind] > 500
+    assert tally.intervals[kind] >= 18
 
 
 @pytest.mark.parametrize("options", [{"epsilon": 0}, {"epsilon": 1e-25}, {"radius": 1e12}])

@@ -49,10 +49,23 @@ Rows<double> view(const Array& X, const OptionalArray& counts) {
   return {X.data(), X.shape(0), int(X.shape(1)), sized(counts, X.shape(0))};
 }
 
-Design view(const DesignArrays& design) {
-  const auto& [X, metric, ball, counts] = design;
+Design view(const DesignArrays& arrays) {
+  const auto& [X, metric, ball, counts, row_error, resolves_ties, source] = arrays;
   const Rows<double> rows = view(X, counts);
-  return {rows.entries, rows.size, {sized(metric, rows.columns), rows.columns, ball}, rows.counts};
+  Design design(rows.entries, rows.size, {sized(metric, rows.columns), rows.columns, ball},
+                rows.counts);
+  design.row_error = row_error;
+  design.resolves_ties = resolves_ties;
+  if (source) {
+    const auto& [given, intercept, metric_root, given_ball, nearly_redundant] = *source;
+    design.source = {sized(given, rows.size * given.shape(1)),
+                     int(given.shape(1)),
+                     intercept,
+                     metric_root,
+                     given_ball,
+                     nearly_redundant};
+  }
+  return design;
 }
 
 DatasetView::DatasetView(const py::handle& data) {

@@ -27,8 +27,10 @@ using OptionalArray = std::optional<Array>;
 const double* sized(const OptionalArray& values, Index size);
 Rows<double> view(const Array& X, const OptionalArray& counts);
 
-// Python's Design: (rows, metric, ball, counts).
-using DesignArrays = std::tuple<Array, Array, bool, OptionalArray>;
+// Python's Source and Design, field by field.
+using SourceArrays = std::tuple<Array, bool, double, bool, bool>;
+using DesignArrays =
+    std::tuple<Array, Array, bool, OptionalArray, double, bool, std::optional<SourceArrays>>;
 Design view(const DesignArrays& design);
 
 // A view of Python's Dataset, which keeps its arrays alive.

@@ -23,20 +23,22 @@ const Registration count_bindings([](py::module_& module) {
   module.def(
       "count",
       [](const DesignArrays& design, const ArrayOf<std::int64_t>& steps, const Array& spread,
-         const Array& first_table, Index shard_width, double tolerance, double noise, Index first,
-         Index count, int threads) {
-        const Design rows = view(design);
+         const OptionalArray& label_errors, const Array& first_table, Index shard_width,
+         double tolerance, double log_scale, double imbalance, Index first, Index count,
+         int threads) {
+        Design rows = view(design);
+        rows.label_errors = sized(label_errors, rows.size);
         const Counting counting{rows,          lattice_view(steps, rows.counts),
                                 spread.data(), first_table.data(),
                                 shard_width,   tolerance,
-                                noise};
+                                log_scale,     imbalance};
         Array sums({count, Index{2}});
         auto* out = reinterpret_cast<TermSum*>(sums.mutable_data());
         run_released(threads, [&] { count_labelings(counting, first, count, threads, out); });
         return sums;
       },
-      "design"_a, "steps"_a, "spread"_a, "first_table"_a, "shard_width"_a, "tolerance"_a, "noise"_a,
-      "first"_a, "count"_a, "threads"_a);
+      "design"_a, "steps"_a, "spread"_a, "label_errors"_a, "first_table"_a, "shard_width"_a,
+      "tolerance"_a, "log_scale"_a, "imbalance"_a, "first"_a, "count"_a, "threads"_a);
 });
 
 }  // namespace shtarkov::bindings

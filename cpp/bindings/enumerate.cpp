@@ -18,6 +18,20 @@ const Registration enumerate_bindings([](py::module_& module) {
       "design"_a, "shard_bits"_a, "tolerance"_a, "first"_a, "count"_a, "threads"_a);
 
   module.def(
+      "enumerate_slice",
+      [](const DesignArrays& design, Index ones, Index labelings, Index shard_size,
+         double tolerance, double log_scale, Index first, Index count, int threads) {
+        const SliceEnumeration slice{view(design), ones,      labelings,
+                                     shard_size,   tolerance, log_scale};
+        Array sums({count, Index{2}});
+        auto* out = reinterpret_cast<TermSum*>(sums.mutable_data());
+        run_released(threads, [&] { enumerate_slice(slice, first, count, threads, out); });
+        return sums;
+      },
+      "design"_a, "ones"_a, "labelings"_a, "shard_size"_a, "tolerance"_a, "log_scale"_a, "first"_a,
+      "count"_a, "threads"_a);
+
+  module.def(
       "enumerate_terms",
       [](const DesignArrays& design, int shard_bits, double tolerance, int threads) {
         const Enumeration enumeration{view(design), shard_bits, tolerance};

@@ -17,7 +17,8 @@ const Registration reduce_bindings([](py::module_& module) {
                           to_array(std::move(r.scales), {r.rank}),
                           to_array(std::move(r.directions), {columns, r.rank}),
                           to_array(std::move(r.centre), {columns}),
-                          to_array(std::move(r.amplification), {r.rank})};
+                          to_array(std::move(r.amplification), {r.rank}),
+                          r.pivots};
       },
       "X"_a, "intercept"_a, "counts"_a, "threads"_a);
 

@@ -16,6 +16,8 @@ using Spectrum = Eigen::SelfAdjointEigenSolver<MatrixXd>;  // the eigenvalues ri
 
 // From this rank on, Jacobi's sweeps cost several times a symmetric eigenproblem.
 constexpr Index large_rank = 40;
+// A column whose rounding plain sums would amplify more than this gets compensated sums.
+constexpr double most_amplification = 1e3;
 // The largest ratio of eigenvalues at which a Gram matrix is decomposed in place of X.
 constexpr double well_conditioned = 1e5;
 
@@ -128,10 +130,11 @@ double compensated_entry(const ScaledColumns& X, const std::vector<Index>& chose
   return entry.sum + entry.lost;
 }
 
-// rows = X[:, chosen] mixing, which treats every row alike and so keeps ties between rows.
-// `norms` are those of the chosen columns.
-void mix_columns(const ScaledColumns& X, const std::vector<Index>& chosen, const VectorXd& norms,
-                 const RowMajor& mixing, int threads, Reduction& result) {
+// rows = X[:, pivots] mixing, which treats every row alike and so keeps ties between rows.
+// `norms` are those of the pivots.
+void mix_columns(const ScaledColumns& X, const VectorXd& norms, const RowMajor& mixing, int threads,
+                 Reduction& result) {
+  const std::vector<Index>& chosen = result.pivots;
   auto amplification = last_columns(result.amplification, 1, mixing.cols());
   for (Index i = 0; i < norms.size(); ++i) amplification += norms[i] * mixing.row(i).cwiseAbs();
   auto rows = last_columns(result.rows, X.raw.rows(), mixing.cols());
@@ -143,7 +146,8 @@ void mix_columns(const ScaledColumns& X, const std::vector<Index>& chosen, const
     // Through an aligned copy: a product's rounding depends on where its result starts.
     rows.middleRows(first, block.rows()) = RowMajor(part * mixing);
     for (Index j = 0; j < mixing.cols(); ++j) {
-      for (Index t = first; amplification(0, j) > 1e3 && t < first + block.rows(); ++t) {
+      for (Index t = first; amplification(0, j) > most_amplification && t < first + block.rows();
+           ++t) {
         rows(t, j) = compensated_entry(X, chosen, mixing, t, j);
       }
     }
@@ -185,10 +189,10 @@ std::optional<Reduction> reduce_by_gram(const ScaledColumns& X, bool intercept, 
   if (tall) {
     const RowMajor axes = vectors * roots.cwiseInverse().asDiagonal();
     directions = axes * X.least_factor;
-    std::vector<Index> all(columns);
-    std::iota(all.begin(), all.end(), 0);
+    result.pivots.resize(columns);
+    std::iota(result.pivots.begin(), result.pivots.end(), 0);
     const VectorXd norms = gram.diagonal().cwiseSqrt().cwiseQuotient(weights.transpose());
-    mix_columns(X, all, norms, weights.asDiagonal() * axes, threads, result);
+    mix_columns(X, norms, weights.asDiagonal() * axes, threads, result);
   } else {
     directions = MatrixXd(wide * vectors) * squares.cwiseInverse().asDiagonal() * X.least_factor;
     auto rows = last_columns(result.rows, size, rank);
@@ -226,7 +230,8 @@ Reduction reduce_by_rotations(const ScaledColumns& X, bool intercept, int thread
   }
   const Index width = rank + intercept;
   Reduction result = allocate(X, width);
-  mix_columns(X, pivots, norms, mixing, threads, result);
+  result.pivots = pivots;
+  mix_columns(X, norms, mixing, threads, result);
 
   for (Index k = 0; k < rank; ++k) {
     const Index to = k + intercept, from = order[k];

@@ -54,15 +54,17 @@ class Factor {
   // It exceeds 1 where a pivot was lost in rounding.
   V uncertainty{};
 
-  // The diagonal is first raised by its own rounding and by `floor`, so that solve() gives a step
-  // of bounded length even where the matrix is singular.
-  SHTARKOV_INLINE void decompose(V floor = V{}) {
+  static constexpr ScalarOf<V> own_rounding = 4 * machine_epsilon<V>;
+
+  // The diagonal is first raised by `floor` and by the share `ridge` of itself, so that solve()
+  // gives a step of bounded length even where the matrix is singular.
+  SHTARKOV_INLINE void decompose(V floor = V{}, ScalarOf<V> ridge = own_rounding) {
     const int d = d_;
     V* column = work_.data();
     V* least = column + d;    // of each pivot
     V* rounding = least + d;  // carried through the elimination, like the diagonal itself
     for (int j = 0; j < d; ++j) {
-      rounding[j] = (4 * machine_epsilon<V>)*entries[packed(j, j)] + (floor + negligible<V>);
+      rounding[j] = ridge * entries[packed(j, j)] + (floor + negligible<V>);
       entries[packed(j, j)] += rounding[j];
       least[j] = rounding[j];
     }

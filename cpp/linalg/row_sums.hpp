@@ -96,7 +96,8 @@ SHTARKOV_INLINE void add_hessian(const ScalarOf<V>* x, int count, int d, const V
 template <class V, class Function>
 SHTARKOV_INLINE void transform_rows(const V* from, int count, V* to, Function f) {
   int t = 0;
-  if constexpr (is_pack<V> && sizeof(V) < 4 * pack_bytes) {
+  if constexpr ((std::is_same_v<V, Pack<ScalarOf<V>>> || is_pair<V>) &&
+                sizeof(V) < 4 * pack_bytes) {
     constexpr int together = 4 * pack_bytes / sizeof(V);
     for (; t + together <= count; t += together) {
       if constexpr (together == 2) {

@@ -3,6 +3,8 @@
 
 #include <concepts>
 
+#include "simd/pack.hpp"
+
 namespace shtarkov {
 
 template <class L, class V>
@@ -22,6 +24,23 @@ double separation_level(const L& loss) {
   if constexpr (requires { loss.separation_level(); }) return loss.separation_level();
   return 0;
 }
+
+// Far from the solution the Hessian can vanish, so no step moves a linear predictor by more than
+// this plus twice its size.
+inline constexpr double trusted_move = 30;
+
+template <class V>
+struct Certificate {
+  V error;                            // bounds objective - minimum, for the rows as they are stored
+  V rounding;                         // what the error of the rows and of the arithmetic can add
+  V longest_step = broadcast<V>(-1);  // as a multiple of Newton's step; negative if not known
+};
+
+// Optional: a loss that can prove how far w is from the minimum. `bound` is the solver's own.
+template <class L, class V>
+concept Certifying = requires(L loss, const V* w, const V* step, V value, V bound, bool wanted) {
+  { loss.certify(w, step, value, bound, wanted) } -> std::same_as<Certificate<V>>;
+};
 
 // Just under log 2. A binary loss below this times the least count has every row on its own side,
 // and stretching w then fits them all. That is false with offsets, which do not stretch.

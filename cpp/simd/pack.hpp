@@ -247,9 +247,13 @@ SHTARKOV_INLINE Pack<float> narrow(Pack<double> lower, Pack<double> upper) {
   using Half = detail::VectorOf<float, pack_bytes / 2>::type;
   const Half first = __builtin_convertvector(lower, Half),
              second = __builtin_convertvector(upper, Half);
-  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
-    return __builtin_shufflevector(first, second, Lane...);
-  }(std::make_integer_sequence<int, lanes<Pack<float>>>{});
+#if defined(__AVX512F__)
+  return _mm512_insertf32x8(_mm512_castps256_ps512(first), second, 1);
+#elif defined(__AVX2__)
+  return _mm256_set_m128(second, first);
+#else
+  return Pack<float>{first[0], first[1], second[0], second[1]};
+#endif
 }
 
 }  // namespace shtarkov

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "loss/brief_model.hpp"
-#include "solver/newton.hpp"
+#include "solver/certified.hpp"
 
 namespace shtarkov {
 
@@ -14,15 +14,13 @@ struct MixedRows {
       : narrowed(design.entries, design.row(design.size)),
         singles{narrowed.data(), design.size, design.columns, design.counts},
         doubles(design),
-        weights(design.weights),
-        noise(design.noise()) {}
+        weights(design.weights) {}
   MixedRows(const MixedRows&) = delete;
 
   std::vector<float> narrowed;
   Rows<float> singles;
-  Rows<double> doubles;
+  Design doubles;
   WeightClass weights;
-  double noise;
 };
 
 template <int D = dynamic>
@@ -41,29 +39,25 @@ class MixedSolver {
     Doubles error;  // relative
   };
 
-  struct Minimum {
-    Doubles objective;
-    Doubles error;  // infinite in a lane that did not converge
-  };
-
-  MixedSolver(const MixedRows& rows, const NewtonOptions& options)
+  MixedSolver(const MixedRows& rows, double tolerance)
       : rows_(rows),
         d_(rows.weights.dimension),
-        options_(options),
-        warm_up_(options),
+        tolerance_(tolerance),
+        certified_(
+            rows.doubles, (1 - rounding_share) * tolerance,
+            std::max(rounding_share * tolerance, least_rounding * rows.doubles.total_count())),
+        warm_up_(certified_.options()),
         brief_(!rows.doubles.counts && rows.doubles.size <= most_brief_rows),
-        farthest_square_(float(std::pow(200 / rows.doubles.largest_norm(), 2))),
+        farthest_square_(float(std::pow(farthest_predictor / rows.doubles.largest_norm(), 2))),
         separated_term_(rows.weights.unbounded() ? std::exp(-binary_separation_level) : INFINITY),
         rough_model_(rows.singles),
-        model_(rows.doubles),
         stepping_model_(rows.singles, rough_model_.labels.data()),
         settling_model_(rows.singles, rows.doubles, rough_model_.labels.data()),
         rough_(rows.weights),
-        newton_(rows.weights),
         change_(d_),
         sums_(d_) {
     warm_up_.warm_up = true;
-    warm_up_.max_evaluations = 30;
+    warm_up_.max_evaluations = most_rough_evaluations;
     constexpr double coarser = machine_epsilon<float> / machine_epsilon<double> / 8;
     warm_up_.noise *= coarser;
     warm_up_.curvature_error *= coarser;
@@ -72,14 +66,14 @@ class MixedSolver {
 
   // Sets the labels of row t for the next solve. They start at zero.
   SHTARKOV_INLINE void relabel(Index t, const Doubles& labels) {
-    const Doubles difference = labels - model_.labels[t];
+    const Doubles difference = labels - certified_.loss.labels[t];
     const Singles narrowed = narrow(difference);
     for (int j = 0; j < d_; ++j) {
       change_[j] += narrowed * rows_.singles.entries[t * d_ + j];
       sums_[j] += difference * rows_.doubles.entries[t * d_ + j];
     }
     rough_model_.labels[t] = narrow(labels);
-    model_.labels[t] = labels;
+    certified_.loss.labels[t] = labels;
   }
 
   // The single-precision part of a solve. It aims for settle() or finish() to be within `looseness`
@@ -88,7 +82,7 @@ class MixedSolver {
   // The start misses the solution by about a quadratic in the change of labels, which is the same
   // each time that one row flips, either way. `miss`, if given, remembers it for such a change.
   SHTARKOV_INLINE void approach(double looseness = 1, Miss* miss = nullptr) {
-    warm_up_.tolerance = looseness * options_.tolerance;
+    warm_up_.tolerance = looseness * tolerance_;
     rough_.follow(change_.data());
     for (int j = 0; j < d_; ++j) {
       change_[j] = rough_.w[j];
@@ -107,7 +101,7 @@ class MixedSolver {
   // After approach(): one cheap evaluation, whatever error it leaves. Only for rows without counts,
   // and at most most_brief_rows of them.
   SHTARKOV_INLINE Term settle() {
-    if (++settled_ % 64 == 0) recompute_sums();
+    if (++settled_ % settles_between_sums == 0) recompute_sums();
     const auto result = rough_.step(settling_model_, {}, true);
     Doubles square{}, held{}, linear{};
     for (int j = 0; j < d_; ++j) {
@@ -124,25 +118,30 @@ class MixedSolver {
     // Out of range the normalizer is garbage, and may be negative.
     const auto usable = settling_model_.in_range(square);
     const auto certain = (term > separated_term_) | !usable;
+    const Doubles bound = select(certain, Doubles{}, error);
     return {select(certain, broadcast<Doubles>(1), term + term * widen(result.decrease)),
-            select(usable, select(certain, Doubles{}, error), broadcast<Doubles>(INFINITY))};
+            select(usable & (bound <= largest_useful_error), bound, broadcast<Doubles>(INFINITY))};
   }
 
   // After approach() or settle(): the rest of the solve, to the tolerance, in double precision.
-  __attribute__((noinline)) Minimum finish() {
-    newton_.adopt(rough_);
-    auto result = newton_.solve(model_, options_, true);
-    if (!all(result.converged)) {
-      newton_.restart(!result.converged);
-      result = newton_.solve(model_, options_);
-    }
-    return {result.objective, select(result.converged, result.error, broadcast<Doubles>(INFINITY))};
+  __attribute__((noinline)) Minimum<Doubles> finish() {
+    certified_.newton.adopt(rough_);
+    return certified_.solve(true);
   }
 
  private:
+  static constexpr double rounding_share = 0.25;  // of the tolerance
+  // For each row: less rounding than this is not worth a solve on the source.
+  static constexpr double least_rounding = 1e-13;
+  static constexpr double farthest_predictor = 200;  // single precision has no curvature past it
+  static constexpr int most_rough_evaluations =
+      30;                                     // enough to follow a tail to a float's rounding
+  static constexpr int most_plain_steps = 3;  // a good start needs one or two
+  static constexpr unsigned settles_between_sums = 64;  // keeps X'y within a few roundings
+
   // Plain Newton steps, for as long as they are too short to need a line search.
   SHTARKOV_INLINE bool step_near() {
-    for (int step = 0; step < 3; ++step) {
+    for (int step = 0; step < most_plain_steps; ++step) {
       const auto result = rough_.step(stepping_model_, warm_up_);
       if (!all(result.stride <= 1)) break;
       if (all(result.converged)) return true;
@@ -152,23 +151,23 @@ class MixedSolver {
 
   // Updates alone would let X'y drift.
   __attribute__((noinline)) void recompute_sums() {
-    add_gradient<D, true>(rows_.doubles.entries, int(rows_.doubles.size), d_, model_.labels.data(),
-                          sums_.data());
+    add_gradient<D, true>(rows_.doubles.entries, int(rows_.doubles.size), d_,
+                          certified_.loss.labels.data(), sums_.data());
   }
 
   const MixedRows& rows_;
   Dimension<D> d_;
-  NewtonOptions options_, warm_up_;
+  double tolerance_;
+  CertifiedSolver<Doubles, D> certified_;
+  NewtonOptions warm_up_;
   bool brief_;
   float farthest_square_;
   double separated_term_;
   unsigned settled_ = 0;
   LaneModel<Singles, D> rough_model_;
-  LaneModel<Doubles, D> model_;
   SteppingModel<Singles, D> stepping_model_;
   SettlingModel<Singles, D> settling_model_;
   Newton<Singles, D> rough_;
-  Newton<Doubles, D> newton_;
   Buffer<Singles, D> change_;  // of X'y since the last solve; within approach(), the start
   Buffer<Doubles, D> sums_;    // X'y
 };

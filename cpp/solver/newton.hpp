@@ -3,7 +3,9 @@
 //
 // The error bound rests on self-concordance. Let the drift be the logarithm of the factor by which
 // the factored Hessian may be off anywhere along the step. As long as drift <= 1/2, the quadratic
-// model predicts the remaining decrease to within 1.5 * drift of itself.
+// model predicts the remaining decrease to within 1.5 * drift of itself. The drift stays large
+// where the infimum lies at infinity or the rows differ in scale, and only a Certifying loss has a
+// bound there. For any other, `error` is then an estimate that serves to stop the iteration.
 #pragma once
 
 #include "data/design.hpp"
@@ -19,10 +21,14 @@ struct NewtonOptions {
   double relative_tolerance = 0;
   // Stop below the loss's separation level, with an objective of 0, as unbounded weights always do.
   bool stop_if_separated = false;
-  // The loss is uncertain by this times the size of the linear predictors, because rows or labels
-  // were rounded. The solver does not chase a slope that small, so rows that tie but for rounding
-  // stay tied; it stops with whatever error bound it has reached.
+  // The loss is uncertain by this times the size of the linear predictors, because the rows were
+  // rounded. The solver does not chase a slope that small; it stops with the error that it has.
   double noise = 0;
+  // A lane also stops where its Certificate's rounding is above both this and the decrease left.
+  double largest_rounding = INFINITY;
+  // The share by which the Hessian's diagonal is raised; zero for the rounding of a float or
+  // double.
+  double relative_ridge = 0;
   // An absolute error in the Hessian, for a model that takes shortcuts or has rounded labels.
   double curvature_error = 0;
   // Keep the factored Hessian while each step shrinks the predicted decrease by this factor.
@@ -35,7 +41,7 @@ struct NewtonOptions {
 template <class V>
 struct NewtonResult {
   V objective;  // the minimum of loss + penalty; F = -objective
-  V error;      // bounds the error of `objective`, rounding aside
+  V error;      // of `objective`; with the rounding only for a Certifying loss
   V decrease;   // half the squared Newton decrement at the last evaluation
   V stride;     // the most that the last step could change a linear predictor
   MaskOf<V> converged;
@@ -121,16 +127,19 @@ class Newton {
     search_.begin(model.null_loss(), options.noise);
     V last_gap = broadcast<V>(std::numeric_limits<S>::max());
     bool fresh = !reuse_hessian;
+    Examined at{};
     for (int evaluations = 1;; ++evaluations) {
-      const Examined at = examine(model, options, fresh);
-      if (all(at.converged) || evaluations == options.max_evaluations)
+      at = examine(model, options, fresh, &at);
+      if (all(at.finished) || evaluations == options.max_evaluations)
         return conclude(at, evaluations);
       const V extent = S(model.self_concordance()) * norm(w);
-      const MaskOf<V> accepted = search_.advance(
-          {at.value, at.gap, at.stride, extent, at.converged}, step_.data(), w.data());
+      const V longest =
+          select(at.longest_step < 0, (S(trusted_move) + 2 * extent) / at.stride, at.longest_step);
+      const MaskOf<V> accepted =
+          search_.advance({at.value, at.gap, longest, extent, at.finished}, step_.data(), w.data());
       const MaskOf<V> on_course =
           accepted & (at.gap <= S(options.reuse_rate) * last_gap) & (at.gap > at.tolerance);
-      fresh = options.reuse_rate == 0 || !all(at.converged | on_course);
+      fresh = options.reuse_rate == 0 || !all(at.finished | on_course);
       last_gap = at.gap;
     }
   }
@@ -139,52 +148,95 @@ class Newton {
   template <Loss<V> Model>
   SHTARKOV_INLINE NewtonResult<V> step(Model& model, const NewtonOptions& options,
                                        bool reuse_hessian = false) {
-    return conclude(examine(model, options, !reuse_hessian), 1);
+    return conclude(examine(model, options, !reuse_hessian, nullptr), 1);
   }
 
  private:
+  // The estimated error over the predicted decrease, where there is no bound: at infinity, the loss
+  // is a sum of exponentials of unlike rates, which the quadratic model understates.
+  static constexpr S tail_factor = 1e3;
+  // A certificate needs the tail followed well below the noise, and has failed this far below it.
+  static constexpr S stalled_share = 1e-6;
+  static constexpr S least_trace = 1e-21;            // keeps a ridge where every row is fitted
+  static constexpr int most_multiplier_rounds = 60;  // it seldom takes more than three
+
   struct Examined {
-    V value, tolerance, decrease, gap, stride, error;
+    V value, tolerance, stride, error, longest_step;
+    V decrease;  // predicted for the Lagrangian
+    V gap;       // predicted for the objective
     MaskOf<V> separated, converged;
+    MaskOf<V> finished;  // converged, or able to get no nearer
   };
 
   // Evaluates at w, leaves the next step in step_, and says how far from the minimum w is.
   template <Loss<V> Model>
-  SHTARKOV_INLINE Examined examine(Model& model, const NewtonOptions& options, bool fresh) {
+  SHTARKOV_INLINE Examined examine(Model& model, const NewtonOptions& options, bool fresh,
+                                   const Examined* before) {
     const S concordance = S(model.self_concordance());
     if (ball_) project(w.data());
-    const V value = evaluate(model, fresh, concordance, options);
-    const V tolerance = S(options.tolerance) + S(options.relative_tolerance) * value;
-    const V decrease = ball_ ? ball_step(tolerance) : penalized_step();
-    const V gap = ball_ ? decrease + multiplier / 2 * (1 - metric_square(w.data())) : decrease;
-    const V stride = concordance * norm(step_);
-    const V error = min(bound_error(decrease, gap, stride, fresh, concordance, options), value);
-    const MaskOf<V> separated =
-        value < S(unbounded_ || options.stop_if_separated ? separation_level(model) : 0);
-    MaskOf<V> converged = (error <= tolerance) | separated;
-    if (fresh && options.noise > 0) {
-      converged = converged | (gap <= S(options.noise) * min(value, broadcast<V>(1)));
+    Examined at;
+    at.value = evaluate(model, fresh, concordance, options);
+    at.tolerance = S(options.tolerance) + S(options.relative_tolerance) * at.value;
+    at.decrease = ball_ ? ball_step(at.tolerance) : penalized_step();
+    at.gap = at.decrease;
+    if (ball_) at.gap += multiplier / 2 * (1 - metric_square(w.data()));
+    at.stride = concordance * norm(step_);
+    const V noise = S(options.noise) * min(at.value, broadcast<V>(1));
+    const S level = S(unbounded_ || options.stop_if_separated ? separation_level(model) : 0);
+    constexpr bool certifying = Certifying<Model, V>;
+    const V bound = bound_error(at, fresh, concordance, options, fresh && !certifying);
+
+    if constexpr (certifying) {
+      const MaskOf<V> done = before->finished;
+      const bool wanted =
+          fresh && any((at.gap <= at.tolerance) & !(done | (bound <= at.tolerance)));
+      const Certificate<V> proof = model.certify(w.data(), step_.data(), at.value, bound, wanted);
+      at.longest_step = proof.longest_step;
+      at.error = min(proof.error, abs(at.value));
+      at.separated = at.value + proof.rounding < level;
+      at.converged = (at.error <= at.tolerance) | at.separated;
+      at.finished = at.converged |
+                    ((proof.rounding > S(options.largest_rounding)) & (proof.rounding > at.gap));
+      if (fresh && options.noise > 0) at.finished = at.finished | (at.gap <= stalled_share * noise);
+      // The duality gap bounds the distance from the value, and the objective lies `gap` below
+      // that.
+      at.error = select(proof.error == bound, at.error, max(at.error, min(at.gap, at.value))) +
+                 proof.rounding;
+      keep_finished(at, *before);
+    } else {
+      at.longest_step = broadcast<V>(-1);
+      at.error = min(bound, at.value);
+      at.separated = at.value < level;
+      at.converged = (at.error <= at.tolerance) | at.separated;
+      if (fresh && options.noise > 0) at.converged = at.converged | (at.gap <= noise);
+      at.finished = at.converged;
     }
-    return {value, tolerance, decrease, gap, stride, error, separated, converged};
+    return at;
+  }
+
+  // A finished lane has not moved, and its certificate is not computed again.
+  static SHTARKOV_INLINE void keep_finished(Examined& at, const Examined& before) {
+    const MaskOf<V> done = before.finished;
+    at.value = select(done, before.value, at.value);
+    at.gap = select(done, before.gap, at.gap);
+    at.error = select(done, before.error, at.error);
+    at.separated = before.separated | (at.separated & !done);
+    at.converged = before.converged | (at.converged & !done);
+    at.finished = at.finished | done;
   }
 
   SHTARKOV_INLINE NewtonResult<V> conclude(const Examined& at, int evaluations) {
     // A long last step is heading for infinity, and is no use to the caller.
     const MaskOf<V> short_step = at.stride <= S(1);
     for (int j = 0; j < d_; ++j) w[j] = select(short_step, w[j] + step_[j], w[j]);
+    // A lane that broke down has NaN for its error, which no comparison would catch.
+    const V error = min(at.error, broadcast<V>(INFINITY));
     return {select(at.separated, V{}, at.value - min(at.gap, at.value)),
-            select(at.separated, V{}, at.error),
+            select(at.separated, V{}, error),
             at.decrease,
             at.stride,
             at.converged,
             evaluations};
-  }
-
-  // How far the quadratic model may understate the remaining decrease where the drift is large:
-  // when the supremum lies at infinity, the loss is a sum of exponentials of unlike rates.
-  // The allowance is as large as the noise lets the solver make good.
-  static S tail_allowance(double noise) {
-    return S(noise > 0 ? std::clamp(3e-10 / noise, 1e3, 1e5) : 1e3);
   }
 
   SHTARKOV_INLINE V square(const Vector& x) const {
@@ -210,17 +262,25 @@ class Newton {
     }
   }
 
-  // Where the constraint binds, moves x onto the boundary along normal_, the direction in which
-  // that costs least. Scaling x instead would disturb the coordinates that the data hold tightly.
-  SHTARKOV_INLINE void slide_to_boundary(V* x) const {
-    V along{};
-    for (int j = 0; j < d_; ++j) along += metric_[j] * x[j] * normal_[j];
-    const V excess = (metric_square(x) - 1) / along;
+  // Where the constraint binds, ends the step on the boundary, by a move along normal_: the
+  // direction in which that costs least. Scaling would disturb the coordinates that the data hold
+  // tightly.
+  SHTARKOV_INLINE void slide_to_boundary() {
+    V along{}, held{};
+    for (int j = 0; j < d_; ++j) {
+      const V target = w[j] + step_[j];
+      along += metric_[j] * target * normal_[j];
+      held += metric_[j] * target * target;
+    }
+    const V excess = (held - 1) / along;
     const V room = 1 - excess * (metric_square(normal_.data()) / along);
     const MaskOf<V> moved = (multiplier > 0) & (along > 0) & (room > 0);
     const V distance = excess / (1 + sqrt(room));
-    for (int j = 0; j < d_; ++j) x[j] = select(moved, x[j] - distance * normal_[j], x[j]);
-    project(x);
+    const V shrink = select((held > 1) & !moved, 1 - 1 / sqrt(held), V{});
+    for (int j = 0; j < d_; ++j) {
+      if (metric_[j] > 0) step_[j] -= shrink * (w[j] + step_[j]);
+      step_[j] -= select(moved, distance * normal_[j], V{});
+    }
   }
 
   // The objective at w. Leaves the gradient of the loss, and a new Hessian if `fresh`.
@@ -234,9 +294,10 @@ class Newton {
       inherited_uncertainty_ = V{};
       V trace{};
       for (int j = 0; j < d_; ++j) trace += hessian[packed(j, j)];
-      // The noise is relative to the rows that still bend the loss, down to rows of size 1e-18.
-      const V scale = min(2 * trace + S(1e-21), concordance * concordance - V{});
+      // The noise is relative to the rows that still bend the loss.
+      const V scale = min(2 * trace + least_trace, concordance * concordance - V{});
       least_curvature_ = S(options.noise) * scale + S(options.curvature_error);
+      ridge_ = options.relative_ridge > 0 ? S(options.relative_ridge) : Factor<V, D>::own_rounding;
       if (!ball_) decompose();
     }
     return ball_ ? loss : loss + metric_square(w.data()) / 2;
@@ -244,7 +305,7 @@ class Newton {
 
   SHTARKOV_INLINE void decompose() {
     for (int j = 0; j < d_; ++j) factor.entries[packed(j, j)] += multiplier * metric_[j];
-    factor.decompose(least_curvature_);
+    factor.decompose(least_curvature_, ridge_);
   }
 
   // Newton's step at the current multiplier. Returns the decrease that it predicts.
@@ -260,7 +321,7 @@ class Newton {
     const int d = d_;
     V decrement{};
     MaskOf<V> unsettled{};
-    for (int round = 0; round < 60; ++round) {
+    for (int round = 0; round < most_multiplier_rounds; ++round) {
       for (Index k = 0; k < packed(d); ++k) factor.entries[k] = hessian_[k];
       decompose();
       penalized_step();
@@ -289,35 +350,27 @@ class Newton {
       step_error_ = neglected + sqrt(neglected * abs(decrement));
       if (!any(unsettled)) break;
     }
-    for (int j = 0; j < d; ++j) step_[j] += w[j];
-    slide_to_boundary(step_.data());
-    for (int j = 0; j < d; ++j) step_[j] -= w[j];
+    slide_to_boundary();
     factor.uncertainty += inherited_uncertainty_;
     step_error_ = select(unsettled, broadcast<V>(INFINITY), step_error_);
     return abs(decrement) / 2;
   }
 
-  SHTARKOV_INLINE V bound_error(V decrease, V gap, V stride, bool fresh, S concordance,
-                                const NewtonOptions& options) {
-    // The next decrease is about decrease * stride^2 / 30, and its drift about this stride.
-    if (options.warm_up) return decrease * min(stride, broadcast<V>(1)) * stride * stride * S(0.03);
-    V drift = stride + factor.uncertainty;
+  // Infinite where the drift is too large for a bound, unless an `estimate` will do.
+  SHTARKOV_INLINE V bound_error(const Examined& at, bool fresh, S concordance,
+                                const NewtonOptions& options, bool estimate) {
+    if (options.warm_up) {
+      // The next decrease is about decrease * stride^2 / 30, and its drift about this stride.
+      return at.decrease * min(at.stride, broadcast<V>(1)) * at.stride * at.stride * S(0.03);
+    }
+    V drift = at.stride + factor.uncertainty;
     if (!fresh) {
       for (int j = 0; j < d_; ++j) normal_[j] = w[j] - factored_at_[j];
       drift += concordance * norm(normal_);
     }
-    const MaskOf<V> near = drift <= S(0.5);
-    V far = broadcast<V>(INFINITY);
-    if (fresh && !all(near)) {
-      // The solver sees neither the noise, nor a penalty whose curvature is below the noise.
-      far = tail_allowance(options.noise) * decrease +
-            sqrt(S(options.noise) * least_curvature_ * square(w));
-      far += abs(gap - decrease);  // a ball's multiplier is not to be trusted here
-      for (int j = 0; j < d_ && !ball_; ++j) {
-        far += select(metric_[j] < 1e3f * least_curvature_, metric_[j] / 2 * w[j] * w[j], V{});
-      }
-    }
-    return select(near, S(1.5) * drift * decrease, far) + step_error_;
+    const V far =
+        estimate ? tail_factor * at.decrease + abs(at.gap - at.decrease) : broadcast<V>(INFINITY);
+    return select(drift <= S(0.5), S(1.5) * drift * at.decrease, far) + step_error_;
   }
 
   Dimension<D> d_;
@@ -329,6 +382,7 @@ class Newton {
   Vector normal_;                 // scratch
   Buffer<V, packed(D)> hessian_;  // of the loss alone; kept for a ball
   V least_curvature_{};
+  S ridge_ = Factor<V, D>::own_rounding;
   V inherited_uncertainty_{};  // of hessian_
   V step_error_{};             // in the decrease that ball_step() returned
 };

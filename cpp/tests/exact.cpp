@@ -52,8 +52,8 @@ void counting_gives_the_coin() {
   std::vector<double> storage;
   const double* table = CountTables(lattice).build(0, nullptr, storage);
   TermSum sum;
-  count_labelings({{&row, 1, {&free, 1, false}, &count}, lattice, &spread, table, 5, 1e-10, 4e-15},
-                  0, 1, 1, &sum);
+  count_labelings({{&row, 1, {&free, 1, false}, &count}, lattice, &spread, table, 5, 1e-10, 0}, 0,
+                  1, 1, &sum);
   CHECK_NEAR(sum.sum, coin_8, sum.error + 1e-13);
 }
 

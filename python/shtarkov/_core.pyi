@@ -1,27 +1,26 @@
 """The functions of `_core_baseline`, `_core_avx2` and `_core_avx512`. See cpp/bindings."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
 from shtarkov._base.types import Floats
+from shtarkov._data.basis import Design
 from shtarkov._data.dataset import Dataset
-
-_Design: TypeAlias = tuple[Floats, Floats, bool, Floats | None]
 
 def available_threads() -> int: ...
 def choose_penalty(
     rows: Floats, scales: Floats, directions: Floats, labels: Floats, draws: Floats, threads: int
 ) -> tuple[float, float]: ...
 def count(
-    design: _Design,
+    design: Design,
     steps: NDArray[np.int64],
     spread: Floats,
+    label_errors: Floats | None,
     first_table: Floats,
     shard_width: int,
     tolerance: float,
-    noise: float,
+    log_scale: float,
+    imbalance: float,
     first: int,
     count: int,
     threads: int,
@@ -37,12 +36,23 @@ def count_degenerate(
 ) -> Floats: ...
 def count_first_table(steps: NDArray[np.int64], counts: Floats, threads: int) -> Floats: ...
 def enumerate(
-    design: _Design, shard_bits: int, tolerance: float, first: int, count: int, threads: int
+    design: Design, shard_bits: int, tolerance: float, first: int, count: int, threads: int
+) -> Floats: ...
+def enumerate_slice(
+    design: Design,
+    ones: int,
+    labelings: int,
+    shard_size: int,
+    tolerance: float,
+    log_scale: float,
+    first: int,
+    count: int,
+    threads: int,
 ) -> Floats: ...
 def enumerate_terms(
-    design: _Design, shard_bits: int, tolerance: float, threads: int
+    design: Design, shard_bits: int, tolerance: float, threads: int
 ) -> tuple[Floats, Floats]: ...
-def equalize(design: _Design, atoms: Floats, threads: int) -> None: ...
+def equalize(design: Design, atoms: Floats, threads: int) -> None: ...
 def echelon(X: Floats, threads: int) -> tuple[Floats, list[int]]: ...
 def hessian(data: Dataset, w: Floats, threads: int) -> Floats: ...
 def fit(
@@ -55,9 +65,9 @@ def fit(
     threads: int,
 ) -> tuple[Floats, float, float, bool, bool, bool, bool, float]: ...
 def predict_atoms(atoms: Floats, rows: Floats, t: int) -> tuple[float, float, float, float]: ...
-def predict_posteriors(design: _Design, t: int, posteriors: Floats) -> float: ...
+def predict_posteriors(design: Design, t: int, posteriors: Floats) -> float: ...
 def fourier_shells(
-    design: _Design,
+    design: Design,
     counts: Floats,
     shells: Floats,
     ones: float,
@@ -70,7 +80,7 @@ def fourier_shells(
     threads: int,
 ) -> Floats: ...
 def build_grid(
-    design: _Design,
+    design: Design,
     labels: Floats,
     until: int,
     start: Floats,
@@ -79,7 +89,7 @@ def build_grid(
     budget: int,
     threads: int,
 ) -> Floats: ...
-def least_loss(design: _Design, labels: Floats, threads: int) -> tuple[float, float]: ...
+def least_loss(design: Design, labels: Floats, threads: int) -> tuple[float, float]: ...
 def log_eigenvalues(dimension: int, ambient: float, norms: Floats, threads: int) -> Floats: ...
 def log_information_integrals(
     dimension: int, ambient: float, epsilon: Floats, horizon: Floats, threads: int
@@ -88,9 +98,7 @@ def log_mean_sum(
     dimension: int, ambient: float, horizon: float, epsilon: float, tolerance: float, threads: int
 ) -> tuple[float, float]: ...
 def observe_atoms(atoms: Floats, rows: Floats, t: int, label: bool) -> None: ...
-def observe_posteriors(
-    design: _Design, labels: Floats, refits: int, posteriors: Floats
-) -> None: ...
+def observe_posteriors(design: Design, labels: Floats, refits: int, posteriors: Floats) -> None: ...
 def polarizer_enumerate(
     angles: Floats, shard_bits: int, first: int, count: int, threads: int
 ) -> Floats: ...
@@ -99,7 +107,7 @@ def polarizer_sample(
 ) -> Floats: ...
 def record_draws(
     sampling: tuple[
-        _Design,
+        Design,
         tuple[Floats, Floats, Floats, int, float, float],
         tuple[int, int, int, int, bool],
         bool,
@@ -115,9 +123,9 @@ def record_draws(
 ) -> Floats: ...
 def reduce(
     X: Floats, intercept: bool, counts: Floats | None, threads: int
-) -> tuple[Floats, Floats, Floats, Floats, Floats]: ...
+) -> tuple[Floats, Floats, Floats, Floats, Floats, list[int]]: ...
 def refit_with_queries(
-    design: _Design,
+    design: Design,
     labels: Floats,
     weights: Floats,
     covariance: Floats,
@@ -125,7 +133,7 @@ def refit_with_queries(
     threads: int,
 ) -> Floats: ...
 def play_sequences(
-    design: _Design, sequences: Floats, refits: int, posteriors: Floats, threads: int
+    design: Design, sequences: Floats, refits: int, posteriors: Floats, threads: int
 ) -> Floats: ...
 def score_subsets(
     X: Floats,
@@ -139,10 +147,10 @@ def score_subsets(
 def standardize(
     X: Floats, intercept: bool, counts: Floats | None, threads: int
 ) -> tuple[Floats, Floats, float]: ...
-def start_posteriors(design: _Design, variances: Floats) -> Floats: ...
+def start_posteriors(design: Design, variances: Floats) -> Floats: ...
 def sum_draws(
     sampling: tuple[
-        _Design,
+        Design,
         tuple[Floats, Floats, Floats, int, float, float],
         tuple[int, int, int, int, bool],
         bool,

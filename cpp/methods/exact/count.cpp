@@ -19,14 +19,7 @@ TermSum solve_points(const Counting& counting, const MixedRows& rows, bool logar
   const int m = lattice.dimension;
   const Index size = Index(points.size()) / (m + 1);
   const Index stretch = (size + lanes<Doubles> - 1) / lanes<Doubles>;
-  // With a coordinate for each row, s gives the labels exactly. Otherwise their rounding tilts the
-  // loss even along a direction in which no row bends it.
-  const bool exact_labels = lattice.groups == m;
-  const double reach = rows.doubles.largest_norm();
-  MixedSolver<D> solver(rows,
-                        {.tolerance = counting.tolerance,
-                         .noise = counting.noise,
-                         .curvature_error = exact_labels ? 0 : counting.noise * reach * reach});
+  MixedSolver<D> solver(rows, counting.tolerance);
   std::vector<double> gathered((m + 2) * lanes<Doubles>);
   const auto field = [&](int j) { return load<Doubles>(gathered.data() + j * lanes<Doubles>); };
   Doubles total{}, error{};
@@ -46,8 +39,9 @@ TermSum solve_points(const Counting& counting, const MixedRows& rows, bool logar
     }
     solver.approach();
     const auto [objective, bound] = solver.finish();
+    const Doubles exponent = -(objective + counting.log_scale);
     const Doubles term =
-        field(m + 1) * (logarithmic ? exp(field(m) - objective) : field(m) * exp(-objective));
+        field(m + 1) * (logarithmic ? exp(field(m) + exponent) : field(m) * exp(exponent));
     total += term;
     error += term * bound;
   }
@@ -64,7 +58,12 @@ class Descent {
         last_(counting.lattice.dimension - 1),
         storage_(last_ + 1),
         point_(last_ + 2),
-        backwards_(last_ + 1) {}
+        backwards_(last_ + 1),
+        ones_(last_ + 1) {
+    for (Index g = 0; g < counting.lattice.groups; ++g) {
+      for (int j = 0; j <= last_; ++j) ones_[j] += counting.spread[g * (last_ + 1) + j];
+    }
+  }
 
   TermSum sum_over(Index begin, Index end) {
     total_ = {};
@@ -89,6 +88,9 @@ class Descent {
               tables_.extent(stage + 1));
         continue;
       }
+      const double excess = std::inner_product(ones_.begin(), ones_.end(), point_.begin(), 0.0);
+      if (counting_.imbalance >= 0 && std::abs(std::abs(excess) - counting_.imbalance) > 0.25)
+        continue;
       point_.back() = *slice;
       for (double field : point_) waiting_.push_back(field);
       if (waiting_.size() == points_in_batch * point_.size()) solve_waiting();
@@ -114,6 +116,7 @@ class Descent {
   std::vector<std::vector<double>> storage_;
   std::vector<double> point_;
   std::vector<char> backwards_;
+  std::vector<double> ones_;  // its product with a point is the number of ones, less T/2
   Points waiting_;
   TermSum total_;
 };
@@ -130,7 +133,9 @@ void count_labelings(const Counting& counting, Index first, Index count, int thr
     Descent descent(counting, tables, rows);
     const TermSum mirrored = descent.sum_over(begin, std::min(end, extent / 2));
     const TermSum middle = descent.sum_over(extent / 2, std::min(end, (extent + 1) / 2));
-    sums[k] = {2 * mirrored.sum + middle.sum, 2 * mirrored.error + middle.error};
+    const double share = counting.imbalance > 0 ? 0.5 : 1;  // both sides were summed
+    sums[k] = {share * (2 * mirrored.sum + middle.sum),
+               share * (2 * mirrored.error + middle.error)};
   });
 }
 

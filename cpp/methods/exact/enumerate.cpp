@@ -1,6 +1,7 @@
 #include "methods/exact/enumerate.hpp"
 
 #include <bit>
+#include <ranges>
 
 #include "solver/mixed.hpp"
 
@@ -8,6 +9,11 @@ namespace shtarkov {
 namespace {
 
 using Labeling = std::uint64_t;  // bit k is the label of the k-th least influential row
+
+// The rest of the tolerance is left for the solves that go on in double precision.
+constexpr double budget_share = 0.7;
+// Credit may loosen a start by this much; more saves no further Newton step.
+constexpr double most_looseness = 64;
 
 // The rows in order of how far flipping their label moves the solution, least first.
 std::vector<int> by_influence(const Design& design) {
@@ -46,7 +52,7 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
     return Labeling(shard) << free_bits | Labeling(lane & ((1 << lane_bits) - 1)) << gray_bits;
   };
 
-  MixedSolver<D> solver(rows, {.tolerance = tolerance, .noise = rows.noise});
+  MixedSolver<D> solver(rows, tolerance);
   for (int t = gray_bits; t < size; ++t) {
     double labels[lanes<Doubles>];
     for (int lane = 0; lane < lanes<Doubles>; ++lane) labels[lane] = first_labeling(lane) >> t & 1;
@@ -57,7 +63,7 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
 
   // Only the mean error counts, so solves that end inside the tolerance leave `credit` for others.
   // That spares a pack from waiting on its slowest lane.
-  const double budget = 0.7 * tolerance;
+  const double budget = budget_share * tolerance;
   double credit = 0, last_sum = 1;
   // Sums are gathered in runs, which keeps their rounding small however long the shard is.
   constexpr Labeling run = 1024;
@@ -70,7 +76,7 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
       const Labeling gray = step ^ step >> 1;
       const int t = std::countr_zero(step);
       if (step > 0) solver.relabel(t, broadcast<Doubles>(double(gray >> t & 1)));
-      const double looseness = std::clamp(4 * credit / (last_sum * budget), 1.0, 64.0);
+      const double looseness = std::clamp(4 * credit / (last_sum * budget), 1.0, most_looseness);
       solver.approach(looseness, step > 0 ? &misses[t] : nullptr);
       auto [term, bound] = solver.settle();
       double earned = sum(term * (budget - bound));
@@ -94,7 +100,81 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
   return {sum(total) / repeats, sum(error) / repeats};
 }
 
+// The sets of `ones` rows in colexicographic order, from the one at a given place in that order.
+class Combination {
+ public:
+  Combination(Index size, Index ones, Index place) : members_(ones) {
+    for (Index k = ones, top = size; k > 0; --k) {
+      // The largest member is the largest m with C(m, k) <= place.
+      const auto candidates = std::views::iota(k - 1, top);
+      top = *std::ranges::partition_point(candidates, [&](Index m) {
+        return choose(m, k) <= place;
+      }) - 1;
+      members_[k - 1] = top;
+      place -= choose(top, k);
+    }
+  }
+
+  const std::vector<Index>& members() const { return members_; }
+
+  void advance() {
+    std::size_t k = 0;
+    for (; k + 1 < members_.size() && members_[k] + 1 == members_[k + 1]; ++k)
+      members_[k] = Index(k);
+    ++members_[k];
+  }
+
+ private:
+  static Index choose(Index n, Index k) {
+    __int128 ways = 1;
+    for (Index i = 0; i < k; ++i) ways = ways * (n - i) / (i + 1);
+    return Index(ways);
+  }
+
+  std::vector<Index> members_;
+};
+
+// The combinations from `begin` to `end`. Each lane walks its own stretch of them.
+TermSum walk_slice(const SliceEnumeration& slice, const MixedRows& rows, Index begin, Index end) {
+  using Doubles = MixedSolver<>::Doubles;
+  constexpr int width = lanes<Doubles>;
+  const Index size = slice.design.size, stretch = (end - begin + width - 1) / width;
+  std::vector<Combination> sets;
+  for (int lane = 0; lane < width; ++lane) {
+    sets.emplace_back(size, slice.ones, std::min(begin + lane * stretch, end - 1));
+  }
+  MixedSolver<> solver(rows, slice.tolerance);
+  std::vector<double> labels(size * width);
+  Doubles total{}, error{};
+  for (Index step = 0; step < stretch; ++step) {
+    throw_if_stopped();
+    double counted[width];
+    std::ranges::fill(labels, 0);
+    for (int lane = 0; lane < width; ++lane) {
+      counted[lane] = begin + lane * stretch + step < end;
+      if (step > 0 && counted[lane]) sets[lane].advance();
+      for (Index t : sets[lane].members()) labels[t * width + lane] = 1;
+    }
+    for (Index t = 0; t < size; ++t) solver.relabel(t, load<Doubles>(&labels[t * width]));
+    solver.approach();
+    const auto [objective, bound] = solver.finish();
+    const Doubles term = load<Doubles>(counted) * exp(-(objective + slice.log_scale));
+    total += term;
+    error += term * bound;
+  }
+  return {sum(total), sum(error)};
+}
+
 }  // namespace
+
+void enumerate_slice(const SliceEnumeration& slice, Index first, Index count, int threads,
+                     TermSum* sums) {
+  const MixedRows rows(slice.design);
+  parallel_for(count, threads, [&](Index k) {
+    const Index begin = (first + k) * slice.shard_size;
+    sums[k] = walk_slice(slice, rows, begin, std::min(begin + slice.shard_size, slice.labelings));
+  });
+}
 
 void enumerate(const Enumeration& enumeration, Index first, Index count, int threads, TermSum* sums,
                double* terms) {
@@ -104,9 +184,18 @@ void enumerate(const Enumeration& enumeration, Index first, Index count, int thr
   const std::size_t d = design.dimension();
   const auto chosen = walks[d < walks.size() ? d : dynamic];
   const std::vector<int> order = by_influence(design);
-  std::vector<double> sorted;
-  for (int t : order) sorted.insert(sorted.end(), design.row(t), design.row(t + 1));
-  const MixedRows rows({sorted.data(), design.size, design.weights});
+  const auto reordered = [&](const double* entries, int columns) {
+    std::vector<double> result;
+    for (int t : order)
+      result.insert(result.end(), entries + t * columns, entries + (t + 1) * columns);
+    return result;
+  };
+  const auto entries = reordered(design.entries, design.columns);
+  const auto source = reordered(design.source.entries, design.source.columns);
+  Design sorted = design;
+  sorted.entries = entries.data();
+  sorted.source.entries = source.empty() ? nullptr : source.data();
+  const MixedRows rows(sorted);
   parallel_for(count, threads, [&](Index k) {
     sums[k] = chosen(rows, order, enumeration.shard_bits, first + k, enumeration.tolerance, terms);
   });

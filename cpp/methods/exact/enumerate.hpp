@@ -19,4 +19,17 @@ struct Enumeration {
 void enumerate(const Enumeration& enumeration, Index first, Index count, int threads, TermSum* sums,
                double* terms = nullptr);
 
+// The labelings with a given number of ones, which is at most half of the rows.
+struct SliceEnumeration {
+  Design design;
+  Index ones;
+  Index labelings;  // how many there are
+  Index shard_size;
+  double tolerance;  // for each F
+  double log_scale;  // every term is divided by its exponential, to stay in range
+};
+
+void enumerate_slice(const SliceEnumeration& slice, Index first, Index count, int threads,
+                     TermSum* sums);
+
 }  // namespace shtarkov

@@ -1,17 +1,16 @@
 #include "methods/fit/least_loss.hpp"
 
-#include "loss/lane_model.hpp"
-#include "solver/newton.hpp"
+#include "solver/certified.hpp"
 
 namespace shtarkov {
 
 std::pair<double, double> least_loss(const Design& design, const double* labels) {
-  LaneModel<double> model(design);
-  model.labels.assign(labels, labels + design.size);
-  const auto result =
-      Newton<double>(design.weights)
-          .solve(model, {.tolerance = 2e-11, .relative_tolerance = 1e-13, .noise = design.noise()});
-  return {result.objective, result.converged ? result.error : INFINITY};
+  // Both grow with the rows, as the loss and its rounding do.
+  const double size = design.total_count();
+  CertifiedSolver<double> solver(design, 2e-11 + 1e-14 * size, 1e-10 + 1e-11 * size);
+  solver.loss.labels.assign(labels, labels + design.size);
+  const auto [objective, error] = solver.solve();
+  return {objective, error};
 }
 
 }  // namespace shtarkov

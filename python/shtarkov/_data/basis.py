@@ -6,14 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from shtarkov._base.native import core, threads_for
-from shtarkov._base.types import Floats
+from shtarkov._base.types import Floats, Positions
 from shtarkov._run import costs
 
 # A coordinate held this tightly adds under 1e-16 nats, and is dropped.
 _PINNED_PENALTY = 1e17
 _PINNED_BALL = 1e34
 # A coordinate held this loosely is free at every size of weight that doubles can resolve.
-_FREE = 1e-36
+_FREE = 1e-48
+
+
+class Source(NamedTuple):
+    """The same problem on the caller's own columns, for fits that the basis cannot certify."""
+
+    X: Floats
+    intercept: bool
+    metric_root: float  # the metric of every column is its square
+    ball: bool
+    nearly_redundant: bool
 
 
 class Design(NamedTuple):
@@ -27,6 +37,14 @@ class Design(NamedTuple):
     metric: Floats
     ball: bool
     counts: Floats | None = None  # how many rows each stands for; None for one each
+    row_error: float = 2.0**-52  # relative
+    resolves_ties: bool = True  # False if rows that tie here may be far apart in the source
+    source: Source | None = None
+
+    def take(self, rows: Positions, counts: Floats | None = None) -> "Design":
+        """Some of the rows, with counts of their own."""
+        source = self.source and self.source._replace(X=self.source.X[rows])
+        return self._replace(rows=self.rows[rows], counts=counts, source=source)
 
 
 class Basis(NamedTuple):
@@ -34,13 +52,15 @@ class Basis(NamedTuple):
 
     ``(X - centre) @ directions`` is ``rows``, and ``|directions @ a|`` is ``|a / scales|``. With
     an intercept, column 0 of ``rows`` is ``1 / sqrt(T)`` instead, and its scale is infinite.
+    With counts, T is their sum, and the columns are orthonormal once each row is repeated.
     """
 
     rows: Floats
     scales: Floats
     directions: Floats
     centre: Floats
-    amplification: Floats
+    amplification: Floats  # of the rounding, in each column of `rows`
+    pivots: list[int]  # independent columns that span X; empty if X is wide and its rank T
 
     @staticmethod
     def of(
@@ -52,13 +72,18 @@ class Basis(NamedTuple):
 
     def design(self, epsilon: float | None, radius: float | None = None) -> Design:
         """The design for one class of weights. Its columns are the leading ones of ``rows``."""
-        if radius is None:
-            assert epsilon is not None
-            root, pinned = math.sqrt(2) * math.sqrt(epsilon), _PINNED_PENALTY
-        else:
-            root, pinned = (1 / radius if radius else math.inf), _PINNED_BALL
+        root = metric_root(epsilon, radius)
+        pinned = _PINNED_PENALTY if radius is None else _PINNED_BALL
         ratios = [root / scale if scale < math.inf else 0.0 for scale in self.scales.tolist()]
         squares = [ratio * ratio for ratio in ratios]
         metric = [square if square > _FREE else 0.0 for square in squares if square < pinned]
         rows = np.ascontiguousarray(self.rows[:, : len(metric)])
         return Design(rows, np.array(metric), radius is not None and any(metric))
+
+
+def metric_root(epsilon: float | None, radius: float | None) -> float:
+    """The root of the metric of the caller's own weights."""
+    if radius is None:
+        assert epsilon is not None
+        return math.sqrt(2) * math.sqrt(epsilon)
+    return 1 / radius if radius else math.inf

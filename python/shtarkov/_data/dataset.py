@@ -254,9 +254,9 @@ def _with_two_or_more(
     return labels, classes
 
 
-def distinct_rows(X: Floats) -> tuple[Positions, Floats]:
-    """Where each distinct row first stands, and how often it occurs."""
+def distinct_rows(X: Floats, counts: Floats | None = None) -> tuple[Positions, Floats]:
+    """Where each distinct row first stands, and its total count. Checkpoints rest on the order."""
     # Adding zero turns -0.0 into 0.0, so that equal rows have equal bytes.
     whole_rows = (X + 0.0).view(f"V{X.itemsize * X.shape[1]}") if X.size else np.zeros(len(X))
-    _, firsts, counts = np.unique(whole_rows, return_index=True, return_counts=True)
-    return firsts, counts.astype(np.float64)
+    _, firsts, groups = np.unique(whole_rows.ravel(), return_index=True, return_inverse=True)
+    return firsts, np.bincount(groups, counts).astype(np.float64)

@@ -10,12 +10,21 @@ from shtarkov._base.arguments import as_nonnegative
 from shtarkov._base.errors import LimitError, ToleranceError
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
-from shtarkov._data.basis import Design
+from shtarkov._data.basis import Design, Source, metric_root
 from shtarkov._data.dataset import Dataset
+from shtarkov._data.resolution import has_one_scale, refuse_hidden_entries, without_residues
 from shtarkov._run import costs
 
-# The solver tells an entry from zero down to this fraction of the largest in its column.
-_RESOLUTION = 1e-14
+# Under a metric this large, no weight reaches what rounding has done to the rows.
+_FIRM_METRIC = 1e-9
+# Under a smaller one, the rounding of the entries alone could separate rows.
+_TYING_METRIC = 1e-32
+# The reduction keeps the span of the columns to this many roundings, however redundant they are.
+_MOST_AMPLIFICATION = 1e3
+# Past this width, a fit on the caller's own columns takes too long to be worth having.
+_MOST_SOURCE_COLUMNS = 200
+_ROUNDING = 2.0**-52
+_ROUNDINGS_IN_LOG_SUM = 9  # a change in the rows moves log S by about this times as much
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +34,7 @@ class Problem:
     data: Dataset
     epsilon: float | None
     radius: float | None = None
+    positives: int | None = None  # if given, only the labelings with this many ones are summed
 
     @staticmethod
     def checked(
@@ -43,32 +53,34 @@ class Problem:
 
     @cached_property
     def design(self) -> Design:
-        design = self.data.basis.design(self.epsilon, self.radius)
-        if min(design.metric.tolist()[self.data.intercept :], default=1) < 1e-9:
-            self._refuse_drowned_entries()
-        return design
-
-    def _refuse_drowned_entries(self) -> None:
-        """Rounding hides an entry far below its column's largest, though the weights may reach it.
-
-        A few such entries count as zeros. Most of a column, or a whole row, cannot.
-        """
-        sizes = np.abs(self.data.X)
-        hidden = sizes <= _RESOLUTION * sizes.max(axis=0)
-        held = math.sqrt(self.epsilon or 0) if self.radius is None else 1 / self.radius
-        drowned = hidden & (sizes > 1e-9 * held)
-        columns = 2 * drowned.sum(axis=0) >= np.maximum(np.count_nonzero(sizes, axis=0), 1)
-        rows = hidden.all(axis=1) & drowned.any(axis=1) & (not self.data.intercept)
-        drowned &= columns | rows[:, None]
-        if drowned.any():
-            row, column = divmod(int(drowned.argmax()), sizes.shape[1])
-            largest = int(sizes[:, column].argmax())
+        data, root = self.data, metric_root(self.epsilon, self.radius)
+        design = data.basis.design(self.epsilon, self.radius)
+        metric, amplification = design.metric.tolist(), data.basis.amplification.tolist()
+        X, resolves_ties = data.X, True
+        if min(metric[data.intercept :], default=1) < _FIRM_METRIC:
+            refuse_hidden_entries(data.X, data.intercept, root)
+            if min(metric[data.intercept :]) < _TYING_METRIC:
+                X = without_residues(X)
+            resolves_ties = has_one_scale(X, data.intercept)
+        width = data.X.shape[1] + data.intercept
+        hides = not resolves_ties and data.rank < min(width, data.size)
+        if hides and data.rank < width - len(data.aliased):
             raise LimitError(
-                f"X has {self.data.X[row, column]:.3g} at row {row} and "
-                f"{self.data.X[largest, column]:.3g} at row {largest} of column {column}: too far "
-                "apart for double precision. Remove the large entry if it marks a missing value, "
-                "or round the small one to zero"
+                "some columns of X share entries so large that double precision loses their "
+                "other rows. Remove those entries if they mark missing values"
             )
+        if data.rank < width and not any(metric):
+            X = np.ascontiguousarray(X[:, data.basis.pivots])  # free weights need only the span
+        redundant = max(amplification, default=1) > _MOST_AMPLIFICATION
+        source = Source(X, data.intercept, root, self.radius is not None, redundant)
+        errors = _felt_roundings(amplification, metric, design.ball, _MOST_AMPLIFICATION)
+        return Design(
+            *design[:3],
+            data.counts,
+            _ROUNDING * max(errors, default=1),
+            resolves_ties,
+            source if 0 < X.shape[1] <= _MOST_SOURCE_COLUMNS else None,
+        )
 
     @property
     def rank(self) -> int:
@@ -77,28 +89,37 @@ class Problem:
 
     @cached_property
     def nonzero_rows(self) -> int:
-        return (
-            self.data.size if self.data.X.all() else int(np.count_nonzero(self.data.X.any(axis=1)))
-        )
+        """With their counts."""
+        X, counts = self.data.X, self.data.counts
+        if X.all():
+            return round(self.data.total)
+        return int(np.count_nonzero(X.any(axis=1)) if counts is None else counts @ X.any(axis=1))
 
     def least_loss(self, labels: Floats) -> tuple[float, float]:
         """-F: the infimum of the log loss plus the penalty on these labels, and its error."""
+        size = self.data.total
         if self.rank == 0:
-            return self.data.size * math.log(2), 1e-15 * self.data.size
+            return size * math.log(2), 1e-15 * size
         threads = threads_for(costs.least_loss(self.data.size, self.rank), self.data.threads)
-        loss, error = core.least_loss(self.design, labels, threads)
-        # Near ties can stop the solver with a bound that is finite, but too wide to be of use.
-        if not error < 0.01:
+        ones = labels if self.data.counts is None else labels * self.data.counts
+        loss, error = core.least_loss(self.design, ones, threads)
+        if not math.isfinite(error):
             raise ToleranceError("the fit to these labels did not converge: use a larger epsilon")
-        return loss, error + 1e-15 * self.data.size + self.rounding * (1 + loss)
+        return loss, error + 1e-15 * size + self.rounding * (1 + loss)
 
     @cached_property
     def rounding(self) -> float:
         """What the rounding of the reduction can do to log S. It grows with collinearity."""
-        power = 0.5 if self.design.ball else 1
-        factors, metric = self.data.basis.amplification.tolist(), self.design.metric.tolist()
-        if not any(metric):
-            # Free weights depend on the span alone, which the reduction keeps past this factor.
-            factors = [min(factor, 1e3) for factor in factors]
-        pairs = zip(factors, metric, strict=False)
-        return 2e-15 * (1 + sum(float(factor / (1 + held**power)) for factor, held in pairs))
+        amplification, metric = self.data.basis.amplification.tolist(), self.design.metric.tolist()
+        # Free weights depend on the span alone. Others feel the error of small singular values.
+        most = math.inf if any(metric) else _MOST_AMPLIFICATION
+        errors = _felt_roundings(amplification, metric, self.design.ball, most)
+        return _ROUNDINGS_IN_LOG_SUM * _ROUNDING * (1 + sum(errors))
+
+
+def _felt_roundings(
+    amplification: list[float], metric: list[float], ball: bool, most: float
+) -> list[float]:
+    """The error of each column of the basis, less as far as its weight is held small."""
+    pairs = zip(amplification, metric, strict=False)
+    return [min(factor, most) / (1 + (math.sqrt(held) if ball else held)) for factor, held in pairs]

@@ -33,8 +33,7 @@ _LONGEST_UNPREPARED = 86_400.0
 
 
 class _Method(Protocol):
-    DEFAULT_TOL: float
-
+    def default_tol(self, problem: Problem) -> float: ...
     def obstacle(self, problem: Problem) -> str | None: ...
     def predicted_seconds(self, problem: Problem, tol: float) -> float: ...
     def compute(self, problem: Problem, tol: float, runner: Runner) -> Estimate: ...
@@ -211,7 +210,8 @@ class _Candidate:
     def __init__(self, name: str, problem: Problem, tol: float | None) -> None:
         self.name, self.problem = name, problem
         self.method = cast(_Method, import_module(f"shtarkov._regret.{_MODULES[name]}"))
-        self.tol = tol or self.method.DEFAULT_TOL
+        self.tol = tol or self.method.default_tol(problem)
+        self.tol_given = tol is not None
         self.obstacle = self.method.obstacle(problem)
         self.seconds = (
             float("inf") if self.obstacle else self.method.predicted_seconds(problem, self.tol)
@@ -225,7 +225,12 @@ class _Candidate:
                 f"method={self.name!r} would take about {duration(self.seconds)} on one thread to "
                 f"reach tol={self.tol:g}; pass checkpoint= or executor= to run it all the same"
             )
-        return self.method.compute(self.problem, self.tol, runner)
+        result = self.method.compute(self.problem, self.tol, runner)
+        if self.tol_given and result.error > self.tol:
+            raise ToleranceError(
+                f"method={self.name!r} could not reach tol={self.tol:g}, only {result.error:.2g}"
+            )
+        return result
 
 
 def _by_preference(problem: Problem, tol: float | None) -> Iterator[_Candidate]:
@@ -248,9 +253,6 @@ def _by_preference(problem: Problem, tol: float | None) -> Iterator[_Candidate]:
 def _solve_by_best_method(problem: Problem, runner: Runner, tol: float | None) -> Estimate:
     failures: list[ValueError] = []
     for candidate in _by_preference(problem, tol):
-        if tol is None:
-            # Nearly collinear columns cost digits; that is no reason to fall back on sampling.
-            candidate.tol = max(candidate.tol, 4 * problem.rounding)
         try:
             return candidate.compute(runner, LONGEST_UNASKED)
         except (LimitError, ToleranceError) as error:

@@ -2,7 +2,8 @@
 
 import math
 
-from shtarkov._base.errors import YEAR
+import numpy as np
+
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.results import Estimate
 from shtarkov._base.types import Floats
@@ -12,36 +13,58 @@ from shtarkov._regret.problem import Problem
 from shtarkov._run import costs
 from shtarkov._run.shards import Job, Runner
 
-DEFAULT_TOL = error_budget.DEFAULT_TOL
 MAX_ROWS = 62
 
 _LEAST_BITS_IN_SHARD = 14
 # Adding up this many shards in order loses at most 3e-11.
 _MOST_SHARD_BITS = 18
+# A shard of a slice takes a few milliseconds, and gives each lane several labelings.
+_SLICE_ROWS_IN_SHARD, _LEAST_SLICE_SHARD = 1 << 17, 64
+_SLICE_COST = 4  # a labeling of a slice, over one that the Gray code reaches
+_ROUNDING_PER_ROW, _ROUNDING_PER_ADDITION = 1e-15, 1.2e-16
+_LEAST_LANES = 4
 
 
 def obstacle(problem: Problem) -> str | None:
-    size = _live_size(problem)
-    if size <= MAX_ROWS:
+    if _log2_labelings(problem) < MAX_ROWS:
         return None
-    years = (size - 1) * math.log10(2) + math.log10(_seconds_each(problem, size) / YEAR)
-    return f"T={size} is past its limit of {MAX_ROWS} rows, and would take 1e{years:.0f} years"
+    if problem.positives is None:
+        return f"its {_live_size(problem):,} rows are past the limit of {MAX_ROWS} rows"
+    return f"more than 2^{MAX_ROWS} labelings have {problem.positives:,} ones"
+
+
+def default_tol(problem: Problem) -> float:
+    return error_budget.default_tol(problem.rounding + _ROUNDING_PER_ROW * problem.data.total)
 
 
 def predicted_seconds(problem: Problem, tol: float) -> float:
-    size = _live_size(problem)
-    return math.ldexp(_seconds_each(problem, size), size - 1)
+    each = _seconds_each(problem, _live_size(problem))
+    return each * 2 ** _log2_labelings(problem) * (1 if problem.positives is None else _SLICE_COST)
 
 
 def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
-    design = problem.design
-    if _live_size(problem) < problem.data.size:
-        design = design._replace(rows=design.rows[problem.data.X.any(axis=1)])
-    bits, rounding = _shard_bits(design), _rounding(problem, design)
-    arguments = (design, bits, error_budget.solver_tolerance("enumerate", tol, rounding))
-    seconds = predicted_seconds(problem, tol)
-    sums = runner.sum(Job("enumerate", arguments, 1 << bits, seconds, error_budget.agree))
-    return error_budget.estimate("enumerate", tol, rounding, 2 * sums)
+    design, seconds = _single_rows(problem), predicted_seconds(problem, tol)
+    if problem.positives is None:
+        bits, rounding = _shard_bits(design), _rounding(problem, design)
+        arguments = (design, bits, error_budget.solver_tolerance("enumerate", tol, rounding))
+        sums = runner.sum(Job("enumerate", arguments, 1 << bits, seconds, error_budget.agree))
+        return error_budget.estimate("enumerate", tol, rounding, 2 * sums)
+
+    # Flipping every label leaves a term unchanged.
+    size = len(design.rows)
+    ones = min(problem.positives, size - problem.positives)
+    labelings = math.comb(size, ones)
+    shard_size = max(
+        _SLICE_ROWS_IN_SHARD // size, _LEAST_SLICE_SHARD, labelings >> _MOST_SHARD_BITS
+    )
+    shards = -(-labelings // shard_size)
+    rounding = problem.rounding + _ROUNDING_PER_ROW * size
+    rounding += _ROUNDING_PER_ADDITION * (shards + min(labelings, shard_size) / _LEAST_LANES)
+    tolerance = error_budget.solver_tolerance("enumerate", tol, rounding)
+    log_scale = error_budget.log_scale(problem)
+    slice_arguments = (design, ones, labelings, shard_size, tolerance, log_scale)
+    sums = runner.sum(Job("enumerate_slice", slice_arguments, shards, seconds, error_budget.agree))
+    return error_budget.estimate("enumerate", tol, rounding, sums, log_scale)
 
 
 def terms(problem: Problem, runner: Runner) -> Floats:
@@ -63,7 +86,28 @@ def terms(problem: Problem, runner: Runner) -> Floats:
 
 def _live_size(problem: Problem) -> int:
     """Rows that matter: the two labels of a zero row have probability 1/2 each."""
-    return problem.data.size if problem.data.intercept else problem.nonzero_rows
+    every_row = problem.data.intercept or problem.positives is not None
+    return round(problem.data.total) if every_row else problem.nonzero_rows
+
+
+def _single_rows(problem: Problem) -> Design:
+    """The rows that matter, each written out as often as it is counted."""
+    data, size = problem.data, _live_size(problem)
+    if data.counts is None and size == data.size:
+        return problem.design
+    copies = np.ones(data.size) if data.counts is None else data.counts
+    if size < data.total:
+        copies = copies * data.X.any(axis=1)
+    return problem.design.take(np.arange(data.size).repeat(copies.astype(np.intp)))
+
+
+def _log2_labelings(problem: Problem) -> float:
+    """Of the number that are solved."""
+    size, ones = _live_size(problem), problem.positives
+    if ones is None:
+        return size - 1
+    ways = math.lgamma(size + 1) - math.lgamma(ones + 1) - math.lgamma(size - ones + 1)
+    return ways / math.log(2)
 
 
 def _shard_bits(design: Design) -> int:
@@ -73,7 +117,11 @@ def _shard_bits(design: Design) -> int:
 def _rounding(problem: Problem, design: Design) -> float:
     """Rounding in the reduction, in each loss, and in the sums within and across shards."""
     additions = 2 ** _shard_bits(design) + min(2 ** len(design.rows) / 16, 2048)
-    return problem.rounding + 1e-15 * len(design.rows) + 1.2e-16 * float(additions)
+    return (
+        problem.rounding
+        + _ROUNDING_PER_ROW * len(design.rows)
+        + _ROUNDING_PER_ADDITION * float(additions)
+    )
 
 
 def _seconds_each(problem: Problem, size: int) -> float:

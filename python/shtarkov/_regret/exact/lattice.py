@@ -63,14 +63,21 @@ def plan(rows: Floats, counts: Floats, resolution: float) -> Plan | None:
 
     ``rows`` has full column rank, and is exact to the relative error ``resolution``.
     """
-    bases = [np.zeros((len(rows), 0), np.int64)] if len(rows) <= _MOST_OFF_LATTICE else []
+    plans = [plan_by_rows(counts)]
     steps = _integer_coordinates(rows, resolution) if len(rows) > rows.shape[1] else None
     if steps is not None:
         steps = _lll_reduced(_in_generated_lattice(steps), counts, fixed=0)
         shortest = np.argsort(counts @ np.abs(steps))[:_FIRST_COORDINATES]
-        bases += [_staged(steps, counts, first) for first in shortest]
-    plans = [Plan.of(_with_off_lattice(basis, counts), counts) for basis in bases]
-    return min(plans, key=Plan.cost, default=None)
+        bases = (_staged(steps, counts, first) for first in shortest)
+        plans += (Plan.of(_with_off_lattice(basis, counts), counts) for basis in bases)
+    return min(filter(None, plans), key=Plan.cost, default=None)
+
+
+def plan_by_rows(counts: Floats) -> Plan | None:
+    """The plan that gives every row a coordinate of its own, if they are few enough."""
+    if len(counts) > _MOST_OFF_LATTICE:
+        return None
+    return Plan.of(_with_off_lattice(np.zeros((len(counts), 0), np.int64), counts), counts)
 
 
 def _integer_coordinates(rows: Floats, resolution: float) -> Integers | None:

@@ -34,6 +34,10 @@ _LONG_RUN_FACTOR = 10  # on the budget of a run with a checkpoint or an executor
 _SLICE_SHARE, _INTERPOLATION_SHARE = 0.6, 0.3
 
 
+def default_tol(problem: Problem) -> float:
+    return max(DEFAULT_TOL, 4 * problem.rounding)
+
+
 def obstacle(problem: Problem) -> str | None:
     if problem.radius is not None:
         return "it needs a penalty, epsilon, and not a radius"

@@ -59,6 +59,10 @@ class _Moments(NamedTuple):
         return quantile * math.sqrt(self.variance / self.draws) * margin
 
 
+def default_tol(problem: Problem) -> float:
+    return max(DEFAULT_TOL, 4 * problem.rounding)
+
+
 def obstacle(problem: Problem) -> str | None:
     if problem.data.size > MOST_ROWS:
         return f"it has {problem.data.size:,} rows, and the limit is {MOST_ROWS:,}"
@@ -107,7 +111,7 @@ def _check_duration(tol: float, seconds_each: float, needed: float, variance: fl
 
 def _without_zero_rows(design: Design) -> Design:
     kept = design.rows.any(axis=1)
-    return design if kept.all() else design._replace(rows=design.rows[kept])
+    return design if kept.all() else design.take(np.flatnonzero(kept))
 
 
 def _is_delicate(design: Design, intercept: bool) -> bool:
