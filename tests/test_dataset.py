@@ -86,6 +86,15 @@ def test_a_formula_makes_interactions_transforms_and_reference_levels():
     assert checked(formula="1").X.shape == (6, 0)
 
 
+def test_a_column_may_have_no_name_or_that_of_a_function():
+    data = checked(FRAME.set_axis(["I", "C"], axis=1), formula="C(C) + I(I**2) + sqrt(I)")
+    assert data.names == ("C=north", "C=west", "I(I ** 2)", "sqrt(I)")
+    assert np.array_equal(data.X, np.c_[DUMMIES[:, 1:], np.square(DOSE), np.sqrt(DOSE)])
+    assert np.array_equal(checked(np.c_[DOSE, Y], formula="x0 * x1").X, np.c_[DOSE, Y, Y * DOSE])
+    with pytest.raises(ValueError, match="x0, x1"):
+        checked(np.c_[DOSE, Y], formula="`0` * `1`")
+
+
 def test_names_and_cells_are_never_evaluated(tmp_path):
     code = f"open({str(tmp_path / 'made')!r}, 'w')"
     frame = pd.DataFrame({code: DOSE, "log": DOSE, "my site": [code, "b"] * 3})

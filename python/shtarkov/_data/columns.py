@@ -102,6 +102,8 @@ def read_column(values: Any, argument: str) -> NDArray[Any] | Factor:
     if comes_from("pyarrow", ["Array", "ChunkedArray"], values):
         return _from_arrow(values)
     if comes_from("pandas", ["Series", "Index", "Categorical"], values):
+        if values.dtype.name.startswith("dictionary<"):
+            return _from_arrow(values.array.__arrow_array__())
         if values.dtype.name == "category":
             values = getattr(values, "array", values)
             levels = tuple(map(plain_level, values.categories))

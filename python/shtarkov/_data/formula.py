@@ -25,6 +25,8 @@ from shtarkov._data.terms import Term
 
 # formulaic builds each column in a Python loop, at about 0.1 ms and a pass over the rows.
 MAX_COLUMNS = 10_000
+_FUNCTIONS = TRANSFORMS | {"sqrt": np.sqrt}
+_CALLED = "__function"  # marks the call of a function whose name a column would hide, as in C(C)
 _DECLARED_FACTOR = re.compile(r"C\(\s*(?:`([^`]+)`|(\w+))\s*[,)]")
 
 
@@ -41,11 +43,17 @@ class ParsedFormula:
     """The right-hand side of a formula, over columns of the given names."""
 
     def __init__(self, text: object, names: Sequence[Hashable], intercept: bool) -> None:
-        if not isinstance(text, str):
+        if not isinstance(text, str) or not text.strip():
             raise ValueError(f"formula must be text such as 'dose * sex', not {text!r}")
         self._text = text
-        self._names = {str(name): name for name in names}
+        # formulaic takes `0` and `1` for constants, so columns without names are x0, x1, ...
+        unnamed = not {"0", "1"}.isdisjoint(map(str, names))
+        self._names = {"x" * (unnamed and str(n).isdigit()) + str(n): n for n in names}
+        for name in _FUNCTIONS.keys() & self._names:
+            text = re.sub(rf"(?<![\w.`]){name}(?=\()", name + _CALLED, text)
         with self._explained():
+            if re.search("`[01]`", text):
+                raise FormulaicError("columns without names are called x0, x1, ...")
             parsed = Formula(
                 text.strip().removeprefix("~"),
                 _parser=DefaultFormulaParser(include_intercept=intercept),
@@ -72,7 +80,7 @@ class ParsedFormula:
                 if "value" in name.roles or "." in name
             ]
             found += re.findall(r"""\bQ\(['"](.*?)['"]\)""", part.expr)
-            found = [name for name in found if name in self._names or name not in TRANSFORMS]
+            found = [name for name in found if name in self._names or name not in _FUNCTIONS]
         for name in found:
             if name not in self._names:
                 raise FormulaicError(
@@ -105,13 +113,19 @@ class ParsedFormula:
             },
         )
         frame = pd.DataFrame(
-            {str(name): _for_pandas(column) for name, column in columns.items()}, index=range(size)
+            {
+                key: _for_pandas(columns[name])
+                for key, name in self._names.items()
+                if name in columns
+            },
+            index=range(size),
         )
+        called = {name + _CALLED: function for name, function in _FUNCTIONS.items()}
         with self._explained(), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             if not penalized:  # an unseen level must not pass for the reference
                 warnings.simplefilter("error", DataMismatchWarning)
-            result = spec.get_model_matrix(frame)
+            result = spec.get_model_matrix(frame, context=_FUNCTIONS | called)
         spec = result.model_spec
         levels = {
             part: [plain_level(level) for level in encoder["categories"]]
@@ -170,6 +184,7 @@ def _for_pandas(column: Column) -> Any:
 
 def _short(part: str) -> str:
     """C(race, contr.treatment(2)) is called race."""
+    part = part.replace(_CALLED, "")
     declared = _DECLARED_FACTOR.match(part)
     return declared[1] or declared[2] if declared else part
 
@@ -181,4 +196,4 @@ def _renamed(labels: Sequence[str], factors: Mapping[str, Sequence[object]]) -> 
         names = {str(level): f"{_short(part)}={spelled(level)}" for level in levels}
         dummy = re.compile(rf"(?:^|(?<=:)){re.escape(part)}\[(?:T\.)?(.*?)\](?=:|$)", re.DOTALL)
         renamed = [dummy.sub(lambda m: names.get(m[1], m[0]), label) for label in renamed]  # noqa: B023
-    return renamed
+    return [label.replace(_CALLED, "") for label in renamed]

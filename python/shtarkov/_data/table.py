@@ -103,11 +103,16 @@ def _from_library(X: Any) -> Table | None:
         return Table(range(matrix.shape[1]), matrix.shape[0], matrix)
     if comes_from("pandas", ["DataFrame"], X):
         names = tuple(X.columns.tolist())
-        kinds = set(X.dtypes.tolist())
-        if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in kinds):
+        plain = np.array([isinstance(t, np.dtype) and t.kind in "biuf" for t in X.dtypes.tolist()])
+        if plain.all():
             return Table(names, len(X), X.to_numpy(np.float64), index=X.index)
-        return Table(names, len(X), cells=[column for _, column in X.items()], index=X.index)
+        # pandas is slow to hand out columns one by one.
+        numbers = iter(X.iloc[:, plain].to_numpy(np.float64).T)
+        cells = [next(numbers) if is_plain else X.iloc[:, j] for j, is_plain in enumerate(plain)]
+        return Table(names, len(X), cells=cells, index=X.index)
     if comes_from("polars", ["DataFrame"], X):
+        if X.width and all(kind.is_float() or kind.is_integer() for kind in X.dtypes):
+            return Table(tuple(X.columns), len(X), X.to_numpy(order="c"))
         return Table(tuple(X.columns), len(X), cells=X.get_columns())
     if comes_from("pyarrow", ["Table", "RecordBatch"], X):
         return from_arrow(X)
@@ -144,7 +149,8 @@ def _from_array(X: Any) -> Table:
     if array.ndim == 1:
         array = array[:, None]
     if array.ndim != 2:
-        raise ValueError(f"X must be a table of rows, but its shape is {array.shape}")
+        found = f"its shape is {array.shape}" if array.ndim else f"it is a {type(X).__name__}"
+        raise ValueError(f"X must be a table of rows, but {found}")
     names = tuple(X.columns) if hasattr(X, "columns") else range(array.shape[1])
     if array.dtype.kind not in "OUST" or not array.size:
         return Table(names, len(array), array)
