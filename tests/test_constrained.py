@@ -200,7 +200,7 @@ def test_frames_and_text_labels(frame):
     np.testing.assert_array_equal(parameters(model), parameters(clean))
     assert list(model.feature_names_in_) == ["dose", "smoker"]
     assert set(model.predict(table)) == {"no", "yes"}
-    with pytest.raises(ValueError, match="same order"):
+    with pytest.raises(ValueError, match="in that order"):
         model.predict(table[["smoker", "dose"]])
 
 

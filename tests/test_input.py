@@ -296,6 +296,8 @@ def test_predictions_refuse_a_bad_table(name, method):
 @pytest.mark.parametrize("entry", LABELLED)
 def test_bad_labels_are_refused_with_their_row(entry):
     for labels, message in BAD_LABELS:
+        if entry == "MDL" and "3 classes" in message:
+            continue  # it takes any number
         with pytest.raises(ValueError, match=message):
             ENTRIES[entry](X, labels)
 

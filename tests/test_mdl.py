@@ -1,24 +1,32 @@
+import itertools
 import math
 import pickle
+import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy.special import expit, logsumexp
-from sklearn.datasets import load_breast_cancer
-from sklearn.linear_model import LogisticRegression
+from scipy import sparse
+from scipy.special import expit, softmax
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import shtarkov
 from shtarkov import MDLLogisticRegression, reference
 from shtarkov._base.native import core
-from shtarkov._choice.penalty import shared_draws
-from shtarkov._data.basis import Basis
+from shtarkov._choice import spectrum
+from shtarkov._choice.penalty import length_curve, shortest_code
+from shtarkov._data.dataset import Dataset
+from shtarkov.reference._newton import fit as newton_fit
 
 
 def noisy(size, columns, signal=2.0, seed=0):
@@ -32,7 +40,35 @@ def standardized(X):
     return (X - X.mean(axis=0)) / X.std(axis=0)
 
 
-@parametrize_with_checks([MDLLogisticRegression(), MDLLogisticRegression(0.5, False, False)])
+def classes_of(X, classes, seed=0):
+    rng = np.random.default_rng(seed)
+    weights = 2 * rng.standard_normal((X.shape[1], classes)) / math.sqrt(X.shape[1])
+    return (X @ weights + rng.gumbel(size=(len(X), classes))).argmax(axis=1)
+
+
+def words(size, vocabulary, seed=0):
+    """Counts of 12 words a text, with Zipf's frequencies, and labels that depend on them."""
+    rng = np.random.default_rng(seed)
+    chances = 1 / np.arange(2, vocabulary + 2)
+    used = rng.choice(vocabulary, (size, 12), p=chances / chances.sum())
+    X = sparse.csr_array(
+        (np.ones(used.size), (np.arange(used.size) // 12, used.ravel())), (size, vocabulary)
+    )
+    z = X @ rng.standard_normal(vocabulary)
+    return X, (z - z.mean() + rng.logistic(size=size) > 0).astype(int)
+
+
+def cross_validated(X, y):
+    # Each of scikit-learn's releases has other defaults, and warns of the next one's.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return LogisticRegressionCV(scoring="neg_log_loss", max_iter=1000).fit(X, y)
+
+
+# A shape for each kind of coordinates: orthonormal, tall and wide principal axes, and as they are.
+SHAPES = [(60, 3), (90, 8), (150, 40), (40, 70), (530, 520)]
+
+
+@parametrize_with_checks([MDLLogisticRegression(), MDLLogisticRegression(0.5, True, False)])
 def test_follows_the_conventions_of_scikit_learn(estimator, check):
     check(estimator)
 
@@ -59,22 +95,263 @@ def test_coefficients_are_the_ridge_fit_in_the_units_of_x(intercept, standardize
     ).fit(X / spread, y)
     np.testing.assert_allclose(model.coef_, ridge.coef_ / spread, rtol=1e-6)
     np.testing.assert_allclose(model.intercept_, ridge.intercept_, rtol=1e-6)
-    np.testing.assert_array_equal(model.predict(X), ridge.predict(X / spread))
+
+
+@pytest.mark.parametrize("classes", [2, 3, 11])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("size", "columns"), SHAPES[1:4])
+def test_epsilon_is_that_of_scikit_learn_with_any_classes_and_weights(size, columns, form, classes):
+    X = noisy(size, columns)[0] + 1
+    y, weights = np.arange(size) % classes, np.random.default_rng(0).uniform(0.2, 3, size)
+    model = MDLLogisticRegression(2.0, standardize=False).fit(form(X), y, weights)
+    ridge = LogisticRegression(C=0.25, solver="newton-cg", tol=1e-11).fit(X, y, weights)
+    np.testing.assert_allclose(model.coef_, ridge.coef_, atol=1e-6)
+    np.testing.assert_allclose(model.intercept_, ridge.intercept_, atol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("size", "columns"), SHAPES[1:4])
+def test_unpenalized_columns_have_no_gradient(size, columns, classes):
+    X = noisy(size, columns)[0]
+    X, y = X * np.geomspace(1e-2, 1e2, columns), classes_of(X, classes)
+    model = MDLLogisticRegression(unpenalized=[0, 2]).fit(X, y)
+    z = X @ model.coef_.T + model.intercept_
+    residuals = np.eye(classes)[y] - softmax(z if classes > 2 else z * [0, 1], axis=1)
+    gradient = (residuals.T @ standardized(X))[-len(model.coef_) :]
+    expected = 2 * model.epsilon_ * model.coef_ * X.std(axis=0)
+    expected[:, [0, 2]] = 0
+    np.testing.assert_allclose(gradient, expected, atol=1e-5)
+
+
+def test_an_unpenalized_factor_keeps_its_frequencies_under_any_penalty():
+    frame = pd.DataFrame({"arm": np.repeat(["a", "b", "c"], 40), "x": noisy(120, 1)[0][:, 0]})
+    y = np.arange(120) % 40 < np.repeat([5, 20, 30], 40)
+    model = MDLLogisticRegression(1e12, unpenalized="arm").fit(frame, y)
+    assert model.coef_names_ == ("arm=a", "arm=b", "arm=c", "x")
+    expected = np.repeat([5, 20, 30], 40) / 40
+    np.testing.assert_allclose(model.predict_proba(frame)[:, 1], expected, atol=0.005)
+    hedged = model.predict_proba_nml(frame)[:, 1]
+    np.testing.assert_allclose(hedged, expected, atol=0.015)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("size", "columns"), SHAPES[:4])
+def test_weights_are_repeated_rows_and_sparse_rows_are_dense_ones(size, columns, classes):
+    X = noisy(size, columns)[0]
+    X, y = X * (X > 0.3), classes_of(X, classes)
+    X[:, 0] = X[:, 0] == 0
+    copies = np.random.default_rng(0).integers(0, 4, size)
+    repeated = MDLLogisticRegression().fit(X.repeat(copies, axis=0), y.repeat(copies))
+    for form in (np.asarray, sparse.csr_array, sparse.csc_matrix):
+        model = MDLLogisticRegression().fit(form(X), y, copies)
+        assert model.epsilon_ == pytest.approx(repeated.epsilon_, rel=1e-5)
+        np.testing.assert_allclose(
+            model.predict_proba(form(X)), repeated.predict_proba(X), atol=1e-6
+        )
+
+
+def test_class_weights_are_sample_weights():
+    X, y = noisy(100, 5)
+    for class_weight, weights in [({0: 3}, [3, 1]), ("balanced", 50 / np.bincount(y))]:
+        model = MDLLogisticRegression(class_weight=class_weight).fit(X, y)
+        weighted = MDLLogisticRegression().fit(X, y, np.take(weights, y))
+        np.testing.assert_allclose(model.predict_proba(X), weighted.predict_proba(X), atol=1e-12)
+
+
+def test_large_sparse_rows_stay_sparse():
+    X, y = words(6000, 30_000)
+    tracemalloc.start()
+    model = MDLLogisticRegression().fit(X[:4000], y[:4000])
+    accuracy = model.score(X[4000:], y[4000:])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert accuracy > 0.7 and peak < 20e6  # dense rows would take 960 MB
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_lanczos_rule_gives_the_log_determinant(weighted):
+    X = words(600, 900)[0]
+    counts = np.random.default_rng(0).uniform(0.5, 3, 600) if weighted else np.ones(600)
+    centre = counts @ X / counts.sum()
+    exact = np.linalg.svd(np.sqrt(counts)[:, None] * (X.toarray() - centre), compute_uv=False) ** 2
+    nodes, weights = spectrum.eigenvalues(X, centre, np.sqrt(counts) if weighted else None)
+    for scale in (0.001, 0.03, 1):
+        terms = np.log1p(scale * exact)
+        deviation = math.sqrt(2 * terms @ terms / 8)  # at most, for the mean of 8 probes
+        assert abs(weights @ np.log1p(scale * nodes) - terms.sum()) < 2 * deviation
+
+
+@pytest.mark.parametrize("threshold", [0, 1])
+def test_it_follows_a_stock_column_transformer(threshold):
+    frame, y = sites("west")
+    steps = make_column_transformer((OneHotEncoder(), ["site"]), sparse_threshold=threshold)
+    piped = make_pipeline(steps, MDLLogisticRegression()).fit(frame, y).predict_proba(frame)
+    np.testing.assert_allclose(piped, MDLLogisticRegression().fit(frame, y).predict_proba(frame))
+
+
+def test_rare_outcomes_are_predicted_as_well_as_by_cross_validation():
+    rng = np.random.default_rng(0)
+    w = rng.standard_normal(30)
+    X = rng.standard_normal((23_000, 30))
+    y = rng.random(len(X)) < expit(X @ w / np.linalg.norm(w) - 4)
+    model = MDLLogisticRegression().fit(X[:3000], y[:3000])
+    chances = model.predict_proba(X[3000:])[:, 1]
+    assert chances.min() < 0.002 and chances.max() > 0.25
+    rival = cross_validated(X[:3000], y[:3000]).predict_proba(X[3000:])
+    assert log_loss(y[3000:], chances) < 1.005 * log_loss(y[3000:], rival)
+
+
+def sites(third):
+    frame = pd.DataFrame({"site": np.repeat(["east", "north", third], [1500, 500, 20])})
+    return frame, np.concatenate([np.arange(1500) < 15, np.arange(500) < 100, np.zeros(20, bool)])
+
+
+def test_a_site_with_no_events_is_not_the_riskiest():
+    frame, y = sites("west")
+    X = pd.get_dummies(frame, drop_first=True).to_numpy(float)
+    chances = MDLLogisticRegression().fit(X, y).predict_proba(X[[0, 1500, -1]])[:, 1]
+    np.testing.assert_allclose(chances[:2], [0.01, 0.2], rtol=0.05)
+    assert chances[2] < 0.012
+
+
+def test_the_names_and_order_of_levels_change_nothing():
+    frame, y = sites("west")
+    model = MDLLogisticRegression().fit(frame, y)
+    chances = model.predict_proba(frame)
+    assert chances[-1, 1] < 0.025
+    reordered = frame.astype(pd.CategoricalDtype(["west", "north", "east"]))
+    for other in (sites("airport")[0], reordered):
+        np.testing.assert_allclose(
+            MDLLogisticRegression().fit(other, y).predict_proba(other), chances, atol=1e-8
+        )
+    unseen = model.predict_proba(pd.DataFrame({"site": ["south"]}))[0, 1]
+    assert chances[0, 1] < unseen < chances[1500, 1]
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize(("size", "columns"), SHAPES)
+def test_the_order_signs_and_units_of_columns_change_nothing(size, columns, classes):
+    rng = np.random.default_rng(1)
+    X = noisy(size, columns)[0]
+    y = classes_of(X, classes)
+    X[:, 0], X[:, 1] = X[:, 0] > 1.5, np.exp(2 * X[:, 1])
+    units = rng.choice([-1, 1], columns) * 10 ** rng.uniform(-6, 6, columns)
+    other = ((X + 3) * units)[:, rng.permutation(columns)]
+    expected = MDLLogisticRegression().fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(
+        MDLLogisticRegression().fit(other, y).predict_proba(other), expected, atol=1e-6
+    )
+
+
+def test_short_texts_are_predicted_as_well_as_by_cross_validation():
+    counts, y = words(4400, 2000)
+    X = TfidfTransformer().fit(counts[:400]).transform(counts)
+    model, rival = MDLLogisticRegression().fit(X[:400], y[:400]), cross_validated(X[:400], y[:400])
+    losses = [log_loss(y[400:], fitted.predict_proba(X[400:])) for fitted in (model, rival)]
+    assert losses[0] < losses[1]
+
+
+def test_a_rare_dummy_is_scaled_like_a_common_one():
+    X, y = noisy(200, 3)
+    X = np.column_stack([X > [0, 1, 2], X[:, 0] < 1.7]).astype(float)
+    model = MDLLogisticRegression(2.0).fit(X, y)
+    plain = MDLLogisticRegression(0.5, standardize=False).fit(X, y)
+    np.testing.assert_allclose(model.coef_, plain.coef_, rtol=1e-6)
+
+
+def test_more_classes_are_predicted_better_than_by_cross_validation():
+    X, y = load_wine(return_X_y=True)
+    X, losses = standardized(X), np.zeros(2)
+    for start in range(3):
+        rows, rest = slice(start, None, 3), np.arange(len(y)) % 3 != start
+        fits = MDLLogisticRegression().fit(X[rows], y[rows]), cross_validated(X[rows], y[rows])
+        losses += [log_loss(y[rest], fitted.predict_proba(X[rest])) for fitted in fits]
+    assert losses[0] < losses[1]
+
+
+def arrays_in(value):
+    if isinstance(value, dict | tuple | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from arrays_in(item)
+    elif isinstance(value, np.ndarray):
+        yield value
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("size", "columns"), [(997, 3), (997, 8), (997, 40), (41, 70)])
+def test_a_pickle_holds_the_rows_only_if_asked(size, columns, form):
+    X, y = noisy(size, columns)
+    model = MDLLogisticRegression().fit(form(X), y)
+    regrets = model.predict_regret(X[:3])
+    assert all(size not in array.shape for array in arrays_in(model.__getstate__()))
+    stored = pickle.dumps(model)
+    assert len(stored) < X.nbytes / 2
+    loaded = pickle.loads(stored)
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    for use in (loaded.predict_proba_nml, loaded.predict_regret, lambda _: loaded.code_length_):
+        with pytest.raises(ValueError, match="keep_data=True"):
+            use(X)
+    loaded = pickle.loads(pickle.dumps(model.set_params(keep_data=True)))
+    np.testing.assert_array_equal(loaded.predict_regret(X[:3]), regrets)
+
+
+def test_the_model_does_not_follow_later_changes_to_its_input():
+    X, y = noisy(50, 3)
+    queries, weights = X.copy(), np.full(50, 2.0)
+    expected = MDLLogisticRegression().fit(X, y, weights).predict_regret(queries)
+    model = MDLLogisticRegression().fit(X, y, weights)
+    X[:], y[:], weights[:] = 0, 0, 1
+    np.testing.assert_array_equal(model.predict_regret(queries), expected)
 
 
 @pytest.mark.parametrize(
-    ("size", "columns", "signal"),
-    [(16, 2, 3), (16, 5, 100), (16, 30, 100), (16, 3, 0), (150, 8, 2), (100, 2, 1e3), (60, 25, 5)],
+    ("size", "columns", "signal", "shift"),
+    [(16, 2, 3, 0), (16, 3, 0, 0), (16, 3, 2, -3), (18, 4, 2, 0), (18, 2, 2, -3.5)],
 )
-def test_no_penalty_gives_a_much_shorter_code(size, columns, signal):
+def test_no_penalty_gives_a_much_shorter_true_code(size, columns, signal, shift):
+    X = standardized(noisy(size, columns)[0])
+    noise = np.random.default_rng(1).logistic(size=size)
+    y = (signal * X.sum(axis=1) / math.sqrt(columns) + shift + noise > 0).astype(int)
+    ones = [*itertools.combinations(range(size), int(y.sum()))]
+    labelings = np.zeros((len(ones), size))
+    np.put_along_axis(labelings, np.array(ones), 1, axis=1)
+    labelings = labelings[np.random.default_rng(0).permutation(len(ones))[:1500]]
+    rows, chosen = np.column_stack([np.ones(size), X]), MDLLogisticRegression().fit(X, y).epsilon_
+    lengths = []
+    for factor in (1, 1 / 10, 1 / 3, 3, 10, 1000):
+        fits = newton_fit(rows, np.vstack([y, labelings]), chosen * factor * (rows[0] != 1))[0]
+        lengths.append(fits[0] + np.log(np.mean(np.exp(-fits[1:]))))
+    assert lengths[0] <= min(lengths) + 1
+
+
+@pytest.mark.parametrize(
+    ("size", "columns", "signal"), [(14, 1, 100), (60, 2, 0), (300, 8, 2), (30, 40, 3), (900, 3, 9)]
+)
+def test_the_length_and_its_error_match_the_twin(size, columns, signal):
     X, y = noisy(size, columns, signal)
-    chosen = MDLLogisticRegression().fit(X, y).epsilon_
-    options = {"method": "enumerate"} if size <= 16 else {"method": "sample", "tol": 0.06, "rng": 0}
+    length, epsilon = reference.mixture_length(standardized(X), y)
+    data = Dataset.labelled(X, y, intercept=True)
+    code = shortest_code(data)
+    assert abs(code.code_length - length) <= code.error
+    assert (
+        code.epsilon
+        == MDLLogisticRegression().fit(X, y).epsilon_
+        == pytest.approx(epsilon, rel=0.02)
+    )
+    # The mixture of the curve's lengths, under the prior for the penalty, is that length too.
+    t = np.arange(-12, 16, 0.5)
+    curve = length_curve(data, columns / (2 * np.exp(t))) + 2 * np.log(2 * np.cosh((t - 1) / 2))
+    assert -np.logaddexp.reduce(-curve) - math.log(0.5) == pytest.approx(length, abs=0.002)
+
+
+def test_with_no_weights_the_code_is_complete():
     lengths = [
-        shtarkov.code_length(standardized(X), y, chosen * factor, intercept=True, **options).value
-        for factor in (1, 1 / 10, 1 / 2, 2, 10, 1000)
+        shortest_code(Dataset.labelled(np.ones(9), np.arange(9) < k, intercept=True)).code_length
+        for k in range(1, 9)
     ]
-    assert lengths[0] <= min(lengths) + 0.2
+    np.testing.assert_allclose(
+        lengths, [math.log(10 * math.comb(9, k)) for k in range(1, 9)], atol=0.005
+    )
 
 
 def test_finds_a_signal_that_lies_in_a_narrow_direction():
@@ -89,20 +366,6 @@ def test_finds_a_signal_that_lies_in_a_narrow_direction():
 def test_noise_in_many_columns_is_not_fitted(seed):
     X, y = noisy(50, 48, signal=0, seed=seed)
     assert MDLLogisticRegression().fit(X, y).epsilon_ > 1
-
-
-@pytest.mark.parametrize("intercept", [True, False])
-def test_score_matches_the_twin(intercept):
-    X, y = noisy(60, 2)
-    X[:, 1] = X[:, 1] > 0.8
-    basis = Basis.of(X, intercept)
-    draws = shared_draws(2, 4096, np.random.default_rng(0))
-    log_epsilon, score = core.choose_penalty(*basis[:3], y, draws, 0)
-    at = [
-        reference.jeffreys_score(X, y, math.exp(log_epsilon + k), intercept) for k in (0, -0.3, 0.3)
-    ]
-    assert score == pytest.approx(at[0], abs=0.03)
-    assert at[0] < min(at[1:])
 
 
 @pytest.mark.parametrize(("size", "columns"), [(14, 3), (200, 6)])
@@ -132,18 +395,49 @@ def test_an_unfitted_model_has_no_code_length():
     assert not hasattr(MDLLogisticRegression(), "code_length_")
 
 
-def test_probabilities_are_near_the_exact_posterior_mean():
-    X, y = noisy(30, 2, signal=3)
-    model = MDLLogisticRegression(0.2, False, False).fit(X, y)
-    grid = np.stack(np.meshgrid(*[np.linspace(-8, 8, 161)] * 2)).reshape(2, -1)
-    log_density = -np.logaddexp(0, (1 - 2 * y)[:, None] * (X @ grid)).sum(0) - 0.2 * (grid**2).sum(
-        0
-    )
-    queries = 4 * noisy(200, 2, seed=1)[0]
-    exact = expit(queries @ grid) @ np.exp(log_density - logsumexp(log_density))
-    averaged_error = np.abs(model.predict_proba(queries)[:, 1] - exact).mean()
-    assert averaged_error < 0.02
-    assert averaged_error < 0.5 * np.abs(expit(queries @ model.coef_[0]) - exact).mean()
+def small_problems():
+    X, y = noisy(30, 3, signal=3)
+    frame, events = sites("west")
+    levels = np.eye(3)[np.repeat([0, 1, 2], [12, 3, 1])]
+    return {
+        "one column": (X[:, :1], y),
+        "two columns": (X[:, :2], y),
+        "three columns": (X[:20], y[:20]),
+        "separable by one": (X[:12, :1], X[:12, 0] > 0.3),
+        "separable by two": (X[:, :2], X[:, 0] > X[:, 1]),
+        "separable by three": (X[:10], X[:10].sum(axis=1) > 0),
+        "two rows": (X[:2, :2], [0, 1]),
+        "one event": (X[:, :2], np.arange(30) == 3),
+        "a site with no events": (pd.get_dummies(frame, drop_first=True).to_numpy(float), events),
+        "rare levels": (levels, np.arange(16) % 15 < 5),
+    }
+
+
+@pytest.mark.parametrize("name", small_problems())
+@pytest.mark.parametrize(
+    ("epsilon", "intercept"), [(2, True), (0.1, True), (1e-3, True), (0.01, False)]
+)
+def test_probabilities_are_near_the_exact_posterior_mean(name, epsilon, intercept):
+    X, y = small_problems()[name]
+    queries = np.vstack([np.unique(X, axis=0), 2 * noisy(30, X.shape[1], seed=1)[0]])
+    chances = MDLLogisticRegression(epsilon, intercept, False).fit(X, y).predict_proba(queries)
+    exact = reference.posterior_mean(X, y, queries, epsilon, intercept)
+    np.testing.assert_allclose(chances[:, 1], exact, atol=0.02)
+
+
+@pytest.mark.parametrize("epsilon", [0.03, 0.5])
+def test_probabilities_are_near_the_exact_posterior_mean_for_many_rare_levels(epsilon):
+    sizes, events = np.array([40, 30, 20, 5, 3, 2, 1, 1]), np.array([10, 2, 0, 0, 3, 1, 0, 1])
+    level = np.repeat(np.arange(8), sizes)
+    y = np.concatenate([np.arange(n) < k for n, k in zip(sizes, events, strict=True)])
+    # Given the intercept b, the levels' log odds z are independent.
+    b, z = np.linspace(-12, 12, 241), np.linspace(-35, 35, 701)
+    likelihoods = np.exp(np.outer(z, events) - np.outer(np.logaddexp(0, z), sizes))
+    prior = np.exp(-epsilon * np.subtract.outer(b, z) ** 2)
+    masses = (prior @ likelihoods).prod(axis=1)
+    exact = masses @ ((prior * expit(z)) @ likelihoods / (prior @ likelihoods)) / masses.sum()
+    model = MDLLogisticRegression(epsilon, standardize=False).fit(np.eye(8)[level], y)
+    np.testing.assert_allclose(model.predict_proba(np.eye(8))[:, 1], exact, atol=0.02)
 
 
 def test_averaging_beats_the_plug_in_fit_on_a_small_sample():
@@ -173,16 +467,32 @@ def test_last_step_matches_two_plain_refits(size, columns, signal, epsilon, inte
     np.testing.assert_allclose(model.predict_regret(queries), regrets, atol=1e-9)
 
 
-def test_last_step_is_the_same_on_any_number_of_threads(monkeypatch):
-    X, y = noisy(300, 20)
-    model = MDLLogisticRegression().fit(X, y)
-    results, used, refit = [], [], core.refit_with_queries
+def test_last_step_counts_a_weight_as_repeated_rows():
+    X, y = noisy(30, 3)
+    copies = np.arange(30) % 3
+    model = MDLLogisticRegression(0.5, standardize=False).fit(X, y, copies)
+    expected = reference.last_step(X.repeat(copies, axis=0), y.repeat(copies), X[:5], 0.5, True)
+    np.testing.assert_allclose(model.predict_regret(X[:5]), expected[1], atol=1e-9)
+
+
+@pytest.mark.parametrize(("size", "columns", "classes"), [(30_000, 20, 2), (15_000, 40, 3)])
+def test_results_are_the_same_on_any_number_of_threads(size, columns, classes, monkeypatch):
+    X = noisy(size, columns)[0]
+    y, results, used = classes_of(X, classes), [], []
+    kernels = ["fit_ridge", "predict_averaged"]
+    kernels += ["propagate_posterior", "refit_with_queries"] * (classes == 2)
+    for name in kernels:
+        kernel = getattr(core, name)
+        monkeypatch.setattr(
+            core, name, lambda *a, n=name, k=kernel: used.append((n, a[-1])) or k(*a)
+        )
     monkeypatch.setattr("shtarkov._base.native.BRIEF_SECONDS", 0)
-    monkeypatch.setattr(core, "refit_with_queries", lambda *a: used.append(a[-1]) or refit(*a))
     for threads in (1, 2):
         monkeypatch.setattr(core, "available_threads", lambda threads=threads: threads)
-        results.append(model.predict_regret(X))
-    assert used == [1, 2]
+        model = MDLLogisticRegression().fit(X, y)
+        regrets = model.predict_regret(X[:80]) if classes == 2 else []
+        results.append(np.append(model.predict_proba(X), regrets))
+    assert set(used) == set(itertools.product(kernels, (1, 2)))
     np.testing.assert_array_equal(*results)
 
 
@@ -251,12 +561,51 @@ def test_awkward_tables_give_sound_predictions(name, epsilon, intercept, standar
         ("best", [0, 1, 0, 1], "a number or 'auto', not 'best'"),
         (0, [0, 0, 1, 1], "separated, so epsilon=0 has no finite fit"),
         ("auto", [1, 1, 1, 1], "only one class"),
-        ("auto", [0, 1, 2, 1], "3 classes"),
+        ("auto", [0, 1.5, 2, 1], "continuous values are not classes"),
+        (0, [0, 1, 0, 2], "separated, so epsilon=0 has no finite fit"),
     ],
 )
 def test_bad_input_is_named(epsilon, y, message):
     with pytest.raises(ValueError, match=message):
         MDLLogisticRegression(epsilon).fit([[1], [2], [3], [4]], y)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"class_weight": "even"}, "a dict, 'balanced' or None"),
+        ({"class_weight": {2: 1}}, "names 2, but the classes are"),
+        ({"class_weight": {1: -1}}, "each class_weight must be positive"),
+        ({"unpenalized": "age"}, "unpenalized names 'age'"),
+        ({"unpenalized": 1}, "the unpenalized columns separate"),
+        ({"keep_data": "no"}, "keep_data"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        MDLLogisticRegression(**options).fit([[1, 0], [2, 0], [3, 0], [4, 1]], [0, 1, 0, 1])
+
+
+def test_what_is_only_for_two_classes_says_so():
+    X = noisy(90, 2)[0]
+    model = MDLLogisticRegression(0).fit(X, np.arange(90) % 3)
+    for use in (model.predict_proba_nml, model.predict_regret, lambda _: model.code_length_):
+        with pytest.raises(ValueError, match="is for two classes, but this model has 3"):
+            use(X)
+
+
+@pytest.mark.parametrize("name", awkward_tables())
+@pytest.mark.parametrize("epsilon", ["auto", 1e-8, math.inf])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_awkward_tables_with_more_columns_and_classes_are_sound(name, epsilon, form, standardize):
+    X, y = awkward_tables()[name]
+    X, y = np.tile(X, (2, 1 + 40 // X.shape[1])), np.append(y, np.add(y, 1))
+    for labels in (y, y % 2):
+        model = MDLLogisticRegression(epsilon, standardize=standardize).fit(form(X), labels)
+        assert np.isfinite(model.coef_).all() and np.isfinite(model.intercept_).all()
+        queries = np.vstack([X, 1e9 * X, 1e150 * np.ones_like(X[:1])])
+        np.testing.assert_allclose(model.predict_proba(form(queries)).sum(axis=1), 1)
 
 
 def test_constant_columns_have_the_code_length_of_a_coin():

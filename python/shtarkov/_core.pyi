@@ -1,5 +1,7 @@
 """The functions of `_core_baseline`, `_core_avx2` and `_core_avx512`. See cpp/bindings."""
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,10 +9,28 @@ from shtarkov._base.types import Floats
 from shtarkov._data.basis import Design
 from shtarkov._data.dataset import Dataset
 
+_Complexity: TypeAlias = tuple[Floats, Floats, float]
+
 def available_threads() -> int: ...
-def choose_penalty(
-    rows: Floats, scales: Floats, directions: Floats, labels: Floats, draws: Floats, threads: int
-) -> tuple[float, float]: ...
+def complexity_at(complexity: _Complexity, log_variance: float) -> float: ...
+def fit_ridge(
+    problem: tuple[object, ...],
+    complexity: _Complexity | None,
+    log_variance: float,
+    path_tolerance: float,
+    tolerance: float,
+    threads: int,
+) -> tuple[Floats, Floats, float, float, float, float, float, bool]: ...
+def losses_at(X: Floats, labels: Floats, counts: Floats | None, weights: Floats) -> Floats: ...
+def predict_averaged(
+    predictive: tuple[object, ...], X: object, probabilities: bool, threads: int
+) -> tuple[Floats, bool]: ...
+def propagate_posterior(
+    X: Floats, labels: Floats, counts: Floats | None, metric: Floats, start: Floats, threads: int
+) -> tuple[Floats, Floats, Floats, bool]: ...
+def scale_for_penalty(
+    X: object, counts: Floats | None, intercept: bool, threads: int
+) -> tuple[Floats, Floats, Floats]: ...
 def count(
     design: Design,
     steps: NDArray[np.int64],
@@ -136,10 +156,12 @@ def play_sequences(
     design: Design, sequences: Floats, refits: int, posteriors: Floats, threads: int
 ) -> Floats: ...
 def score_subsets(
-    X: Floats,
-    members: NDArray[np.int32],
+    columns: Floats,
     labels: Floats,
-    draws: Floats,
+    counts: Floats | None,
+    impurity: float,
+    members: NDArray[np.int32],
+    tolerance: float,
     first: int,
     count: int,
     threads: int,

@@ -18,7 +18,8 @@ class QueryModel {
  public:
   QueryModel(const Rows<double>& rows, const double* labels)
       : query(rows.columns), training_(rows) {
-    for (Index t = 0; t < rows.size; ++t) training_.labels[t] = broadcast<V>(labels[t]);
+    for (Index t = 0; t < rows.size; ++t)
+      training_.labels[t] = broadcast<V>(labels[t] * rows.count(t));
   }
 
   std::vector<V> query;
@@ -170,7 +171,7 @@ class Refitter {
 std::vector<double> refit_with_queries(const TrainedFit& fit, const double* queries, Index count,
                                        int threads) {
   const int d = fit.design.dimension();
-  const Rows<double> rows{fit.design.entries, fit.design.size, d};
+  const Rows<double> rows{fit.design.entries, fit.design.size, d, fit.design.counts};
   std::vector<double> objectives(2 * count);
   parallel_ranges(count, queries_per_task, threads, [&](Index begin, Index end) {
     Refitter refitter(fit, rows);

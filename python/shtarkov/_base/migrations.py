@@ -62,9 +62,64 @@ def _name_the_strategy(state: State) -> State:
     return {**state, "kind": kind}
 
 
+def _add_encoding(state: State) -> State:
+    """An estimator of 0.1 took numeric columns as they were."""
+    if "coef_" in state:
+        names = tuple(state.get("feature_names_in_", ())) or range(state["n_features_in_"])
+        state["_encoding"] = {"variables": names}
+    return state | {"formula": None}
+
+
+def _split_off_training_rows(state: State) -> State:
+    """0.1 predicted from its training rows' basis. A fitted model keeps the rows that it has."""
+    state |= {"class_weight": None, "unpenalized": None, "keep_data": "coef_" in state}
+    training, scaling, posterior = (
+        state.pop(f"_{k}", None) for k in ("training", "scaling", "posterior")
+    )
+    if "coef_" not in state:
+        return state
+    import numpy as np
+
+    basis, labels, epsilon, intercept = training
+    factor, size = scaling["factor"], len(labels)
+    centre = scaling["centre"] + basis["centre"] / np.where(factor > 0, factor, 1)
+    scales = basis["scales"][intercept:]
+    axes = basis["directions"][:, intercept:] * scales
+    rows = (basis["rows"][:, intercept:] * scales) @ axes.T
+
+    # Row 0 is for the constant. The weights that the penalty pinned were dropped.
+    to_basis = np.vstack([np.isinf(basis["scales"]) / size**0.5, basis["directions"]])
+    weights = np.column_stack([posterior["_weights"], posterior["_whitener"]])
+    table, loadings = to_basis[:, : len(weights)] @ weights, np.ones(len(weights))
+    # Outside the rows' span, the variance is the prior's: |z|^2 less the part along the axes.
+    radial = 0.5 / epsilon if epsilon and len(scales) < len(centre) else 0.0
+    if radial:
+        table = np.hstack([table, np.pad(axes, ((1, 0), (0, 0)))])
+        loadings = np.append(loadings, np.full(len(scales), -radial))
+    predictive = {"centre": centre, "factor": factor, "table": table, "loadings": loadings[None]}
+    predictive |= {"shares": np.ones(1), "radial": radial, "normal": False}
+    scaled = {"rows": rows, "centre": centre, "factor": factor, "unit": 1.0}
+    state["_classifier"] = {
+        "coef": state["coef_"],
+        "intercept": state["intercept_"],
+        "epsilon": epsilon,
+        "predictive": predictive | {"sharpness": posterior["_sharpness"]},
+        "training": (
+            scaled | {"squares": np.square(rows).sum(axis=0)},
+            (intercept, labels, None),
+            np.empty(0, np.intp),
+        ),
+    }
+    return state
+
+
 # For each class, the steps from the state of version 1 (release 0.1) to 2, from 2 to 3, and so on.
 _UPGRADES: dict[str, tuple[Callable[[State], State], ...]] = {
     "NMLPredictor": (_name_the_strategy,),
+    "ConstrainedLogisticRegression": (_add_encoding,),
+    "MDLLogisticRegression": (_add_encoding, _split_off_training_rows),
+    "Candidate": (lambda state: state | {"probability": float("nan")},),
+    "Selection": (lambda state: state | {"shares": {}, "positive": None},),
 }
 
 

@@ -1,12 +1,44 @@
-"""The ``groups`` argument of `select`, as lists of column positions."""
+"""The units that `select` takes in or leaves out: terms, or the caller's groups of them."""
 
 import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+from shtarkov._data.table import index_of
+from shtarkov._data.terms import Term
 
 
-def as_groups(groups: Any, names: Sequence[Hashable]) -> list[list[int]]:
-    """Partition the columns. A column that no group lists stands alone."""
+class Group(NamedTuple):
+    terms: list[int]
+    columns: list[int]
+    margins: frozenset[int]  # the other groups that it needs: the main effects of an interaction
+
+
+def as_groups(groups: object, terms: Sequence[Term]) -> list[Group]:
+    members = _partition(groups, [term.name for term in terms])
+    owners = {term: group for group, listed in enumerate(members) for term in listed}
+    margins: list[set[int]] = [set() for _ in members]
+    for position, term in enumerate(terms):
+        if len(term.parts) > 1:
+            margins[owners[position]] |= {
+                owners[k] for k, other in enumerate(terms) if other.parts < term.parts
+            }
+    found = []
+    for group, (listed, needed) in enumerate(zip(members, margins, strict=True)):
+        # A margin's group may hold an interaction, with margins of its own.
+        while more := set().union(*(margins[other] for other in needed)) - needed:
+            needed |= more
+        columns = [column for term in listed for column in terms[term].columns]
+        found.append(Group(listed, columns, frozenset(needed - {group})))
+    return found
+
+
+def _partition(groups: Any, names: Sequence[Hashable]) -> list[list[int]]:
+    """The positions of the names in each group. A name that no group lists stands alone."""
+    if index_of(groups) is not None:
+        if not groups.index.is_unique:
+            raise ValueError("groups lists a column more than once in its index")
+        groups = groups.astype(object).where(groups.notna(), None).to_dict()
     if groups is None:
         listed = []
     elif not _is_collection(groups):

@@ -1,53 +1,165 @@
-"""Standardized columns, and the penalty of shortest code on them."""
+"""Ridge fits, and the code length that chooses their penalty.
+
+``cpp/methods/choice/criterion.hpp`` defines the length. Here the cost of the class counts is added.
+"""
 
 import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
+from shtarkov._base.errors import ToleranceError
 from shtarkov._base.native import core, threads_for
-from shtarkov._base.types import Floats
-from shtarkov._data.basis import Basis
+from shtarkov._base.types import Floats, Positions
+from shtarkov._choice.coordinates import FEW_COLUMNS, Coordinates
+from shtarkov._choice.scaled import Scaled
+from shtarkov._data.dataset import Dataset
+from shtarkov._run import costs
 
-# The core takes draws a pack at a time.
-_DRAW_MULTIPLE = 8
-_FEWEST_DRAWS = 16
-MOST_DRAWS = 256
-# About how many penalties a search samples at, and how many Hessians its fits take.
-_SAMPLED_PENALTIES = 6
-_PATH_HESSIANS = 50
-_SAMPLING_SECONDS = 0.01
-
-
-def _hessian_seconds(size: int, rank: int) -> float:
-    """A rough time for one Hessian and its factor, on one thread."""
-    return 2e-11 * (size * (rank**2 + 100) + rank**3)
-
-
-def search_seconds(size: int, rank: int, draws: int) -> float:
-    """A rough time for one search for the penalty, on one thread."""
-    return 3e-5 + _hessian_seconds(size, rank) * (_SAMPLED_PENALTIES * draws + _PATH_HESSIANS)
+NONE_FREE: Positions = np.empty(0, np.intp)
+# Tolerances are relative to the penalty term plus one nat. This one settles a length to about
+# a thousandth of a nat.
+PATH_TOLERANCE = 1e-5
+_FIT_TOLERANCE = 1e-15
+# With many columns, the steps of the path depend on whether they are dense or sparse. This
+# tolerance hides that, up to a size at which its cost would be felt.
+_TIGHT_PATH_TOLERANCE = 1e-10
+_TIGHT_CELLS = 2**20
+_LARGE_FIT_TOLERANCE = 1e-11
+# Past any ratio of two doubles: it stands for a penalty of zero or infinity.
+_FURTHEST_LOG_VARIANCE = 3000.0
 
 
-def shared_draws(columns: int, count: int, rng: np.random.Generator) -> Floats:
-    """Stratified logistic draws for the intercept, above a row of normal ones for each column."""
-    chances = (rng.permutation(count) + 0.5) / count
-    return np.vstack([np.log(chances / (1 - chances)), rng.standard_normal((columns, count))])
+class RidgeFit(NamedTuple):
+    weights: Floats  # a column for each output, the intercept last
+    outputs: Floats  # a row for each output
+    curvature: float  # the mean over rows
+    objective: float
+    log_variance: float
+    deviation: float  # of the log variance, if that was chosen
+    length: float  # without the cost of the class counts; NaN if the penalty was given
+
+
+class ShortestCode(NamedTuple):
+    """In nats. ``complexity`` includes the costs of the class counts and of the penalty."""
+
+    code_length: float
+    error: float
+    fit: float
+    complexity: float
+    epsilon: float
+
+
+class RidgeProblem:
+    """The ridge fits of one labelled dataset, at any penalty."""
+
+    def __init__(
+        self,
+        data: Dataset,
+        standardize: bool = True,
+        free: Positions = NONE_FREE,
+        exact: bool = False,
+    ) -> None:
+        self.data, self.free, self.scaled = data, free, Scaled.of(data, standardize)
+        self.coordinates = Coordinates.of(data, self.scaled, free, exact)
+        self.class_counts = class_counts(data)
+        self.classes = len(self.class_counts)
+        # A softmax's log odds are differences of two weights, so each has half their variance.
+        self.halves = 1 if self.classes == 2 else 2
+        log_scale = math.log(self.halves / 2) - 2 * math.log(self.scaled.unit)
+        self._log_epsilon_at_zero = self.coordinates.log_precision + log_scale
+
+    def epsilon_at(self, log_variance: float) -> float:
+        return epsilon_from_log(self._log_epsilon_at_zero - log_variance)
+
+    def fit(self, epsilon: float | None) -> RidgeFit:
+        """At the given penalty, or at the mean log penalty of the code's posterior."""
+        data, coordinates = self.data, self.coordinates
+        problem = (
+            *(coordinates.rows, data.y, data.counts, self.classes, data.intercept),
+            coordinates.centre,
+            coordinates.log_metric + math.log(self.halves),
+            coordinates.squares,
+        )
+        columns = len(self.scaled.squares)
+        small = data.size * columns <= _TIGHT_CELLS
+        result = core.fit_ridge(
+            problem,
+            self._complexity() if epsilon is None else None,
+            0.0 if epsilon is None else self._log_variance_at(epsilon),
+            _TIGHT_PATH_TOLERANCE if small and columns > FEW_COLUMNS else PATH_TOLERANCE,
+            _FIT_TOLERANCE if small else _LARGE_FIT_TOLERANCE,
+            threads_for(
+                costs.ridge_path(data.size, coordinates.rows.size, self.classes - 1), data.threads
+            ),
+        )
+        if not result[-1]:
+            raise ToleranceError("the fit did not converge: use a larger epsilon")
+        return RidgeFit(*result[:-1])
+
+    def length_at(self, epsilon: float) -> float:
+        """The length at one penalty that is agreed beforehand."""
+        fit = self.fit(epsilon)
+        complexity = core.complexity_at(self._complexity(), fit.log_variance)
+        return fit.objective + complexity + self.counts_cost()
+
+    def counts_cost(self) -> float:
+        return counts_cost(self.class_counts) if self.data.intercept else 0.0
+
+    def _log_variance_at(self, epsilon: float) -> float:
+        if epsilon == 0:
+            return _FURTHEST_LOG_VARIANCE
+        return max(self._log_epsilon_at_zero - math.log(epsilon), -_FURTHEST_LOG_VARIANCE)
+
+    def _complexity(self) -> tuple[Floats, Floats, float]:
+        # With no intercept, the class counts are not sent first, and the classes start level.
+        counts = self.class_counts if self.data.intercept else np.ones(self.classes)
+        values, multiplicities = self.coordinates.eigenvalues, self.coordinates.multiplicities
+        if self.classes == 2:
+            return impurity(counts) * values, multiplicities, impurity(counts)
+        shares = counts / counts.sum()
+        contrasts = np.linalg.eigvalsh(np.diag(shares) - np.outer(shares, shares))[1:] / 2
+        products = np.outer(contrasts.clip(0), values).ravel()
+        return products, np.tile(multiplicities, len(contrasts)), impurity(counts)
+
+
+def class_counts(data: Dataset) -> Floats:
+    return np.bincount(data.y.astype(np.intp), data.counts).astype(np.float64, copy=False)
+
+
+def impurity(counts: Floats) -> float:
+    """Half of Gini's impurity. For two classes it is r (1 - r), the information in one label."""
+    listed = counts.tolist()
+    total = sum(listed)
+    return float(sum(count / total * (total - count) / total for count in listed) / 2)
+
+
+def counts_cost(counts: Floats) -> float:
+    """What the intercept's fit lacks of a code that sends the class counts, then an arrangement."""
+    total, classes = float(counts.sum()), len(counts)
+    length = math.lgamma(total + classes) - math.lgamma(classes)
+    return length + sum(n * math.log(n / total) - math.lgamma(n + 1) for n in counts.tolist())
 
 
 def epsilon_from_log(log_epsilon: float) -> float:
     return math.exp(min(max(log_epsilon, -708), 709))
 
 
-def choose_epsilon(basis: Basis, labels: Floats) -> float:
-    """The penalty of shortest code. The draws are fixed, so the same data give the same penalty."""
-    size, rank = basis.rows.shape
-    if rank == 0:
-        return 1.0
-    affordable = _SAMPLING_SECONDS / (_SAMPLED_PENALTIES * _hessian_seconds(size, rank))
-    count = int(min(max(affordable, _FEWEST_DRAWS), MOST_DRAWS)) // _DRAW_MULTIPLE * _DRAW_MULTIPLE
-    draws = shared_draws(len(basis.directions), count, np.random.default_rng(0))
-    threads = threads_for(search_seconds(size, rank, count), 1)
-    log_epsilon, _ = core.choose_penalty(
-        basis.rows, basis.scales, basis.directions, labels, draws, threads
-    )
-    return epsilon_from_log(log_epsilon)
+def length_error(columns: int) -> float:
+    """A bound on a length's error from the fits, their interpolation and the quadrature."""
+    return 0.01 + 0.001 * columns
+
+
+def shortest_code(data: Dataset) -> ShortestCode:
+    """The length of the labels under standardized columns, mixed over the penalty."""
+    problem = RidgeProblem(data)
+    fit = problem.fit(None)
+    length, epsilon = fit.length + problem.counts_cost(), problem.epsilon_at(fit.log_variance)
+    error = length_error(len(problem.coordinates.squares))
+    return ShortestCode(length, error, fit.objective, length - fit.objective, epsilon)
+
+
+def length_curve(data: Dataset, epsilons: Iterable[float]) -> Floats:
+    """The length at each penalty, which is not paid for."""
+    return np.array([*map(RidgeProblem(data).length_at, epsilons)])

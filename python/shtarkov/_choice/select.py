@@ -1,26 +1,26 @@
 """The choice of features by code length."""
 
+import math
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from shtarkov._base.arguments import as_threads
+from shtarkov._base.arguments import as_count, as_generator
 from shtarkov._base.errors import LimitError
 from shtarkov._base.migrations import Stored
 from shtarkov._base.results import printable, with_error
 from shtarkov._base.types import Seed
-from shtarkov._choice.groups import as_groups
-from shtarkov._choice.subset_search import MOST_COLUMNS, Screen, Subset, naming_cost
-from shtarkov._data.checks import as_features, as_two_classes
-from shtarkov._data.scaling import Scaling
-from shtarkov._regret.regret import code_length
-from shtarkov._regret.sample import method as sample
+from shtarkov._choice.groups import Group, as_groups
+from shtarkov._choice.penalty import length_error
+from shtarkov._choice.subset_search import MOST_COLUMNS, Search, Subset
+from shtarkov._data.columns import Level
+from shtarkov._data.dataset import Dataset
 from shtarkov._run.shards import Runner
 
+# The data hardly tell apart codes this close: the odds between them are under 8 to 1.
+TIED_NATS = 2.0
+_MOST_ROWS = 1_000_000
 _SHOWN = 8
-# Every ranked subset is measured to the first; only those that may be the best go on to the next.
-_TOLERANCES = (0.25, 0.07, sample.DEFAULT_TOL)
-# Up to here, enumerating the labelings is as quick as sampling them.
-_ENUMERATED_ROWS = 14
+_SHOWN_SHARES = 12
 
 
 @dataclass(frozen=True)
@@ -30,19 +30,23 @@ class Candidate(Stored):
     Attributes
     ----------
     features : tuple
-        Column names, or indices for an array.
+        The names of its columns, factors or terms; indices for an array.
     epsilon : float
-        Its penalty of shortest code, on standardized columns.
+        The penalty that `MDLLogisticRegression` chooses for it.
     code_length : float
         ``fit + complexity + naming``.
     error : float
-        The truth lies in ``code_length ± error``, with probability 99%.
-    fit, complexity : float
-        As in `shtarkov.code_length` of its standardized columns, with an intercept.
+        A bound on the numerical error in ``code_length``.
+    fit : float
+        The least penalized loss at ``epsilon``, with an intercept.
+    complexity : float
+        The cost of the class counts, the weights and the penalty.
     naming : float
         The cost of saying which subset this is.
     tied : bool
-        Whether its interval meets that of the best subset.
+        Whether the data cannot tell it from the best subset: it is within 2 nats.
+    probability : float
+        Its share of the code's probability, ``exp(-code_length)``, among the subsets scored.
 
     Examples
     --------
@@ -60,6 +64,7 @@ class Candidate(Stored):
     complexity: float
     naming: float
     tied: bool
+    probability: float
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,9 +78,13 @@ class Selection(Stored):
     ranking : tuple of Candidate
         The leading subsets, 32 at most, from the shortest code up.
     searched : int
-        How many subsets were scored, or ruled out by a bound.
+        How many subsets were screened or scored.
     exhaustive : bool
-        Whether that is all of them.
+        Whether that is all that are allowed.
+    shares : dict
+        For each feature, the total ``probability`` of the scored subsets that hold it.
+    positive
+        The label that counts as 1. Nothing else depends on it.
 
     Examples
     --------
@@ -92,50 +101,84 @@ class Selection(Stored):
     ranking: tuple[Candidate, ...]
     searched: int
     exhaustive: bool
+    shares: dict[Hashable, float]
+    positive: Level | None
+
+    def __hash__(self) -> int:
+        return hash(self.ranking)
 
     def __repr__(self) -> str:
-        lines = [f"{'code length (nats)':<24}{'epsilon':<10}{'':<6}features"]
+        # A selection that 0.1 stored has no probabilities, and names no label.
+        whole = self.positive is not None
+        heading = f"{'naming':<8}{'share':<7}" * whole
+        lines = [f"{'code length (nats)':<24}{heading}{'epsilon':<10}{'':<6}features"]
         for place, candidate in enumerate(self.ranking[:_SHOWN]):
             length = with_error(candidate.code_length, candidate.error)
+            parts = f"{candidate.naming:<8.2f}{candidate.probability:<7.0%}" * whole
             mark = "best" if place == 0 else "tied" if candidate.tied else ""
             names = ", ".join(map(printable, candidate.features)) or "(none)"
-            lines.append(f"{length:<23} {candidate.epsilon:<10.3g}{mark:<6}{names}")
+            lines.append(f"{length:<23} {parts}{candidate.epsilon:<10.3g}{mark:<6}{names}")
         ties = sum(candidate.tied for candidate in self.ranking[_SHOWN:])
         extent = f"{'All ' * self.exhaustive}{self.searched} subsets were searched."
-        return "\n".join([*lines, extent + f" {ties} more tie with the best." * bool(ties)])
+        lines.append(extent + f" {ties} more tie with the best." * bool(ties))
+        if whole:
+            ordered = sorted(self.shares.items(), key=lambda item: -round(item[1], 2))
+            shown = [f"{printable(name)} {share:.0%}" for name, share in ordered[:_SHOWN_SHARES]]
+            shown += ["and less for the rest"] * (len(ordered) > _SHOWN_SHARES)
+            lines.append(f"Each feature's share of the probability: {', '.join(shown) or 'none'}.")
+            lines.append(
+                f"Tied subsets are within {TIED_NATS:g} nats of the best: the data cannot tell "
+                f"them from it. The positive class is {printable(self.positive)}."
+            )
+        return "\n".join(lines)
 
 
 def select(
     X: object,
     y: object,
     *,
+    formula: str | None = None,
+    keep: object = None,
+    max_features: int | None = None,
     groups: object = None,
+    sample_weight: object = None,
+    trials: object = None,
     rng: Seed = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Selection:
     """Rank subsets of the features by the length of the labels' code, with the cost of naming them.
 
-    Each subset is standardized, has an intercept, and takes its own penalty of shortest code. Up to
-    12 features or groups, the search is exhaustive; beyond, a local search adds, drops and
-    exchanges them. The leading subsets are then measured with `code_length`.
+    The length is the one by which `MDLLogisticRegression` chooses its penalty. A feature is a
+    numeric column, a whole factor or a term of the formula. Up to 12 features or groups, every
+    subset is searched; beyond, a local search adds, drops and exchanges them.
 
     Parameters
     ----------
     X : array_like or data frame, shape (T, d)
     y : array_like, shape (T,)
         Labels of two classes.
+    formula : str, optional
+        The terms to choose among. An interaction is never ranked without those of its main effects
+        that the formula has.
+    keep : feature or list of features, optional
+        These are in every subset, at no cost in naming.
+    max_features : int, optional
+        The most features in a subset, counting those kept.
     groups : sequence or mapping, optional
-        Columns that enter and leave together, such as the dummies of a factor. Either one label for
-        each column, or lists of columns: ``[["a", "b"]]`` or ``{"factor": ["a", "b"]}``. A column
-        that is not listed stands alone.
-    rng, threads, progress
+        Features that enter and leave together. Either one label for each, or lists of them:
+        ``[["a", "b"]]`` or ``{"pair": ["a", "b"]}``. A pandas Series is read by its index.
+    sample_weight, trials : array_like, optional
+        A row stands for ``sample_weight`` rows. With ``trials``, y holds the successes.
+    rng : optional
+        Has no effect: the search draws nothing.
+    threads, progress
         As in `regret`.
 
     Returns
     -------
     Selection
-        ``MDLLogisticRegression(selection.epsilon)`` fits the model on ``selection.features``.
+        `MDLLogisticRegression` fits the model on ``selection.features``.
 
     Examples
     --------
@@ -143,64 +186,72 @@ def select(
     >>> rng = np.random.default_rng(0)
     >>> X = rng.standard_normal((200, 6))
     >>> y = 2 * X[:, 1] - X[:, 4] + rng.logistic(size=200) > 0
-    >>> shtarkov.select(X, y, rng=0).features
+    >>> shtarkov.select(X, y).features
     (1, 4)
+    >>> shtarkov.select(X, y, keep=[0], max_features=2).features
+    (0, 1)
     """
-    values, names = as_features(X)
-    labels = as_two_classes(y, len(values)).values
-    units = as_groups(groups, names)
-    if len(values) > sample.MOST_ROWS:
-        raise LimitError(f"X has {len(values):,} rows, but select takes {sample.MOST_ROWS:,}")
-    if (widest := max(map(len, units), default=0)) > MOST_COLUMNS:
-        raise LimitError(f"a group has {widest} columns, but a subset can hold {MOST_COLUMNS}")
-    scaled = Scaling.of(values, intercept=True).apply(values)
+    as_generator(0 if rng is None else rng)
+    data = Dataset.labelled(
+        X,
+        y,
+        intercept=True,
+        penalized=True,
+        formula=formula,
+        sample_weight=sample_weight,
+        trials=trials,
+        threads=threads,
+    )
+    if not data.intercept:
+        raise ValueError("select always has an intercept: take the - 1 or 0 out of the formula")
+    if data.size > _MOST_ROWS:
+        raise LimitError(f"X has {data.size:,} rows, but select takes {_MOST_ROWS:,}")
+    terms = data.terms
+    units = as_groups(groups, terms)
+    kept = _kept_groups(data, units, keep)
+    most = len(terms) if max_features is None else as_count(max_features, "max_features", 0)
+    if (count := sum(len(units[group].terms) for group in kept)) > most:
+        raise ValueError(f"keep needs {count} features, but max_features is {most}")
+    widths = [len(unit.columns) for unit in units]
+    if (widest := max([*widths, sum(widths[group] for group in kept)])) > MOST_COLUMNS:
+        what = "a factor or a group" if widest in widths else "keep"
+        raise LimitError(f"{what} has {widest} columns, but a subset can hold {MOST_COLUMNS}")
 
-    runner = Runner(rng, as_threads(threads), progress)
-    screen = Screen(scaled, labels, units, runner)
-    epsilons = screen.leaders()
+    search = Search(data, units, kept, most, Runner(None, data.threads, progress))
+    leaders, scores = search.leaders(), search.scores
+    shortest = scores[leaders[0]].length
+    masses = {subset: math.exp(shortest - score.length) for subset, score in scores.items()}
+    total, held = math.fsum(masses.values()), [0.0] * len(terms)
+    for subset, mass in masses.items():
+        for term in (term for group in subset for term in units[group].terms):
+            held[term] += mass / total
 
-    def measure(subset: Subset, tol: float) -> Candidate:
-        columns, epsilon = screen.columns(subset), epsilons[subset]
-        length = code_length(
-            scaled[:, columns],
-            labels,
+    def describe(subset: Subset) -> Candidate:
+        length, epsilon, fit, naming = scores[subset]
+        positions = sorted(term for group in subset for term in units[group].terms)
+        complexity = length - fit - naming
+        return Candidate(
+            tuple(terms[position].name for position in positions),
             epsilon,
-            intercept=True,
-            method="enumerate" if len(labels) <= _ENUMERATED_ROWS else "sample",
-            tol=tol,
-            rng=runner.seed(),
-            threads=threads,
-            progress=False,
+            fit + complexity + naming,
+            length_error(len(search.columns(subset))),
+            *(fit, complexity, naming),
+            tied=length - shortest <= TIED_NATS,
+            probability=masses[subset] / total,
         )
-        features = tuple(names[column] for column in columns)
-        naming = naming_cost(len(subset), len(units))
-        parts = (length.fit, length.complexity, naming)
-        return Candidate(features, epsilon, length.value + naming, length.error, *parts, False)
 
-    measured = {subset: measure(subset, _TOLERANCES[0]) for subset in epsilons}
-    while close := [
-        (subset, candidate.error)
-        for subset, candidate in _with_ties(measured).items()
-        if candidate.tied and candidate.error > _TOLERANCES[-1]
-    ]:
-        for subset, error in close:
-            measured[subset] = measure(subset, next(tol for tol in _TOLERANCES if tol < error))
-
-    ranking = tuple(_with_ties(measured).values())
-    best, searched = ranking[0], screen.searched
-    exhaustive = searched == 2 ** len(units)
+    best, *_ = ranking = tuple(map(describe, leaders))
     return Selection(
-        best.features, best.epsilon, best.code_length, best.error, ranking, searched, exhaustive
+        *(best.features, best.epsilon, best.code_length, best.error),
+        *(ranking, search.searched, search.exhaustive),
+        shares={term.name: min(share, 1.0) for term, share in zip(terms, held, strict=True)},
+        positive=data.positive,
     )
 
 
-def _with_ties(measured: dict[Subset, Candidate]) -> dict[Subset, Candidate]:
-    """From the shortest code up, with ``tied`` set."""
-    order = sorted(measured.items(), key=lambda item: item[1].code_length)
-    best = order[0][1]
-    return {
-        subset: replace(
-            other, tied=other.code_length - best.code_length <= other.error + best.error
-        )
-        for subset, other in order
-    }
+def _kept_groups(data: Dataset, units: list[Group], keep: object) -> Subset:
+    if keep is None:
+        return frozenset()
+    columns = set(data.encoding.positions(keep, "keep").tolist())
+    named = [group for group, unit in enumerate(units) if columns.intersection(unit.columns)]
+    return frozenset(named).union(*(units[group].margins for group in named))

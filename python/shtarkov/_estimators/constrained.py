@@ -1,10 +1,12 @@
 """Logistic regression with the coefficients confined to a ball."""
 
 import math
-from typing import Literal, Self
+from dataclasses import replace
+from typing import Any, Literal, Self
 
-from shtarkov._base.arguments import as_positive, as_switch, is_auto
-from shtarkov._data.dataset import Dataset
+import numpy as np
+
+from shtarkov._base.arguments import as_positive, is_auto
 from shtarkov._estimators.base import LinearClassifier
 from shtarkov._fit.fit import fit, fit_or_bound
 
@@ -24,15 +26,18 @@ class ConstrainedLogisticRegression(LinearClassifier):
         depend on the columns' units.
     fit_intercept : bool
         Whether to add an intercept, which is not constrained.
+    formula : str, optional
+        The right-hand side of a model formula over the columns of X.
 
     Attributes
     ----------
-    coef_ : ndarray of shape (1, n_features)
-        Of collinear columns, the shortest coefficients that give the fit.
+    coef_ : ndarray of shape (1, d)
+        Of collinear columns, the shortest coefficients that give the fit. A factor has a column for
+        every level.
     intercept_ : ndarray of shape (1,)
     norm_ : float
         The Euclidean norm of ``coef_``.
-    direction_ : ndarray of shape (n_features,)
+    direction_ : ndarray of shape (d,)
         ``coef_`` divided by its norm, or zero if that is zero.
     on_boundary_ : bool
         Whether the constraint binds. If so, ``norm_`` reflects the radius and not the data.
@@ -51,24 +56,31 @@ class ConstrainedLogisticRegression(LinearClassifier):
     """
 
     def __init__(
-        self, radius: float | Literal["auto"] = "auto", fit_intercept: bool = True
+        self,
+        radius: float | Literal["auto"] = "auto",
+        fit_intercept: bool = True,
+        *,
+        formula: str | None = None,
     ) -> None:
         self.radius = radius
         self.fit_intercept = fit_intercept
+        self.formula = formula
 
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         """Fit the model. An integer ``sample_weight`` counts as that many copies of its row."""
         radius = None if is_auto(self.radius, "radius") else as_positive(self.radius, "radius")
-        values, labels, weights = self._start_fit(X, y, sample_weight)
-        intercept = as_switch(self.fit_intercept, "fit_intercept")
-        count = float(len(values))
-        if weights is not None:
-            count = max(count, float(weights.sum()))
-            weights = weights / weights.max()
-        data = Dataset(values, intercept, labels, weights)
+        data = self._start_fit(X, y, sample_weight, "two")
+        count = max(float(data.size), data.total)
+        if data.counts is not None:
+            data = replace(data, counts=data.counts / data.counts.max())
         result = fit_or_bound(data, count) if radius is None else fit(data, radius=radius)
-        self._store(result.coef, result.intercept)
         self.norm_ = math.hypot(*result.coef.tolist())
         self.direction_ = result.coef / (self.norm_ or 1)
         self.on_boundary_ = result.on_boundary
+        self.intercept_, self.coef_ = np.array([result.intercept]), result.coef[None]
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,24 +1,21 @@
 """Ridge logistic regression whose penalty is chosen by code length."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from shtarkov._base.arguments import as_nonnegative, as_switch, is_auto
+from shtarkov._base.arguments import as_nonnegative, as_positive, as_switch, is_auto
 from shtarkov._base.migrations import State
 from shtarkov._base.results import CodeLength
 from shtarkov._base.types import Floats
-from shtarkov._choice.penalty import choose_epsilon
-from shtarkov._data.basis import Basis, Design
+from shtarkov._choice.classifier import Classifier, fit_classifier
+from shtarkov._choice.penalty import NONE_FREE, class_counts
 from shtarkov._data.dataset import Dataset
-from shtarkov._data.scaling import Scaling
 from shtarkov._estimators.base import LinearClassifier
-from shtarkov._estimators.posterior import Posterior
-from shtarkov._fit.fit import fit
-from shtarkov._regret.regret import code_length
-from shtarkov._separation.separation import separation
 
 _LAZY = ("code_length_", "code_length_error_", "_code_length")
 
@@ -26,29 +23,41 @@ _LAZY = ("code_length_", "code_length_error_", "_code_length")
 class MDLLogisticRegression(LinearClassifier):
     """Ridge logistic regression that picks its penalty by code length, without cross-validation.
 
-    `predict_proba` averages over the uncertainty of the fit, so `decision_function` has the sign
-    of ``X @ coef_[0] + intercept_[0]`` but not its size. The model keeps its training rows.
+    X may be dense, sparse, or a data frame with factors. More than two classes are fitted by a
+    softmax. Predictions average over the uncertainty of the fit, so they are near to those of
+    ``coef_`` and ``intercept_``, but not the same.
 
     Parameters
     ----------
     epsilon : float or "auto"
         The penalty ``epsilon * |w|^2`` on the summed loss, ``1 / (2 C)`` in scikit-learn's terms.
-        ``"auto"`` takes the one that gives the labels the shortest code.
+        ``"auto"`` weighs every penalty by the length of the code that it gives the labels.
     fit_intercept : bool
         The intercept is never penalized.
     standardize : bool
         Penalize the weights of columns scaled to unit variance, or without an intercept to a unit
-        mean square. A column that is constant in training is then ignored.
+        mean square. A column in which most rows share one value, such as a dummy, is scaled up no
+        further than puts the other rows at a distance of 2. A constant column is ignored.
     random_state : int, numpy.random.RandomState or numpy.random.Generator, optional
         Seeds ``code_length_`` where that is sampled. The fit itself is the same for any seed.
+    class_weight : dict or "balanced", optional
+        Multiplies the ``sample_weight`` of each class's rows. ``"balanced"`` gives the classes
+        equal totals. Probabilities then describe the reweighted rows.
+    unpenalized : column or list of columns, optional
+        Names or positions of the columns, factors or terms whose weights are free.
+    keep_data : bool
+        Whether a pickle or a deep copy holds the training rows and labels. Without them it cannot
+        give `predict_proba_nml`, `predict_regret`, or a ``code_length_`` that was not yet read.
+    formula : str, optional
+        The right-hand side of a model formula over the columns of X.
 
     Attributes
     ----------
-    coef_ : ndarray, shape (1, d)
-        The penalized fit, in the units of X.
-    intercept_ : ndarray, shape (1,)
+    coef_ : ndarray, shape (1, d) for two classes, and otherwise (classes, d)
+        The ridge fit at ``epsilon_``, in the units of X. A factor has a column for every level.
+    intercept_ : ndarray, shape (1,) or (classes,)
     epsilon_ : float
-        The penalty used.
+        The penalty given, or the geometric mean of those weighed.
     classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -59,9 +68,11 @@ class MDLLogisticRegression(LinearClassifier):
     >>> X, y = load_iris(return_X_y=True)
     >>> model = shtarkov.MDLLogisticRegression(random_state=0).fit(X, y == 1)
     >>> round(model.epsilon_, 1), round(model.code_length_)
-    (0.2, 82)
+    (0.3, 82)
     >>> model.predict_proba([[6.0, 2.2, 4.0, 1.0]]).round(1)
     array([[0.1, 0.9]])
+    >>> model.fit(X, y).predict([[6.0, 2.2, 4.0, 1.0], [5.0, 3.4, 1.5, 0.2]])
+    array([1, 0])
     """
 
     def __init__(
@@ -70,42 +81,43 @@ class MDLLogisticRegression(LinearClassifier):
         fit_intercept: bool = True,
         standardize: bool = True,
         random_state: Any = None,
+        *,
+        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+        unpenalized: Any = None,
+        keep_data: bool = False,
+        formula: str | None = None,
     ) -> None:
         self.epsilon = epsilon
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.random_state = random_state
+        self.class_weight = class_weight
+        self.unpenalized = unpenalized
+        self.keep_data = keep_data
+        self.formula = formula
 
-    def fit(self, X: object, y: object) -> Self:
-        """Choose the penalty and fit. ``y`` has two classes."""
-        auto = is_auto(self.epsilon, "epsilon")
-        given = None if auto else as_nonnegative(self.epsilon, "epsilon")
-        values, labels, _ = self._start_fit(X, y)
-        intercept = as_switch(self.fit_intercept, "fit_intercept")
-        scaling = Scaling(np.zeros(values.shape[1]), np.ones(values.shape[1]), np.inf)
-        if as_switch(self.standardize, "standardize"):
-            scaling = Scaling.of(values, intercept)
-        if given == 0 and separation(values, labels, intercept).kind != "none":
-            raise ValueError("the classes are separated, so epsilon=0 has no finite fit")
-        basis = Basis.of(scaling.apply(values), intercept)
-        epsilon = choose_epsilon(basis, labels) if given is None else given
-        fitted = fit(Dataset(_principal_columns(basis), intercept, labels), epsilon=epsilon)
-        along = basis.scales[intercept:] * fitted.coef
-        log_odds = basis.rows[:, intercept:] @ along + fitted.intercept
-        weights = basis.directions[:, intercept:] @ along
-
-        self.__dict__.pop("_code_length", None)
-        self._training = (basis, labels, epsilon, intercept)
-        self._scaling = scaling
-        self._posterior = Posterior(basis, labels, epsilon, log_odds)
-        self.epsilon_ = epsilon
-        coef = weights * scaling.factor
-        self._store(coef, fitted.intercept - float(weights @ basis.centre + coef @ scaling.centre))
+    def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
+        """Choose the penalty and fit. A row stands for ``sample_weight`` rows."""
+        given = (
+            None if is_auto(self.epsilon, "epsilon") else as_nonnegative(self.epsilon, "epsilon")
+        )
+        standardize = as_switch(self.standardize, "standardize")
+        as_switch(self.keep_data, "keep_data")
+        for name in ("_classifier", "_code_length"):
+            self.__dict__.pop(name, None)
+        data = self._start_fit(X, y, sample_weight, "many")
+        if self.class_weight is not None:
+            data = _with_class_weights(data, self.class_weight)
+        free = NONE_FREE
+        if self.unpenalized is not None:
+            free = data.encoding.positions(self.unpenalized, "unpenalized")
+        self._classifier = fitted = fit_classifier(data, given, standardize, free)
+        self.epsilon_, self.intercept_, self.coef_ = fitted.epsilon, fitted.intercept, fitted.coef
         return self
 
     @property
     def code_length_(self) -> float:
-        """The length of the training labels at ``epsilon_``, in nats.
+        """The length of the training labels at ``epsilon_``, in nats. Two classes only.
 
         It is `shtarkov.code_length` of the standardized columns, with that function's cost and
         limits, and is computed when first read.
@@ -118,18 +130,25 @@ class MDLLogisticRegression(LinearClassifier):
         return self._code_length.error
 
     def decision_function(self, X: object) -> Floats:
-        """Return the log odds of ``classes_[1]``, averaged over the uncertainty of the fit."""
-        scaled = self._scaled(X)
-        return self._posterior.log_odds(scaled)
+        """Return the log odds of ``classes_[1]``, or with more classes a score for each.
+
+        They are those of `predict_proba`: the probabilities are the softmax of the scores.
+        """
+        scores = self._predicted(X, probabilities=False)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_proba(self, X: object) -> Floats:
+        """Return the probabilities of ``classes_``, averaged over the uncertainty of the fit."""
+        return self._predicted(X, probabilities=True)
 
     def predict_proba_nml(self, X: object) -> Floats:
-        """Return the last-step NML probabilities of ``classes_``, with shape (rows, 2).
+        """Return the last-step NML probabilities of two ``classes_``, with shape (rows, 2).
 
         Each row is added to the training rows under each label, and the two penalized maximum
         likelihoods are normalized. This hedges more than `predict_proba` does.
         """
-        scaled = self._scaled(X)
-        return self._posterior.last_step(scaled)[0]
+        rows = self._rows(X)
+        return self._classifier.last_step(rows)[0]
 
     def predict_regret(self, X: object) -> Floats:
         """Return the log of the normalizer of `predict_proba_nml` for each row, in nats.
@@ -137,40 +156,58 @@ class MDLLogisticRegression(LinearClassifier):
         It is near 0 where the training rows settle the probability, and near log 2 where the
         model could fit either label at no cost.
         """
-        scaled = self._scaled(X)
-        return self._posterior.last_step(scaled)[1]
-
-    def _restore(self, state: State) -> None:
-        if "_training" in state:
-            (basis, *rest), stored = state["_training"], state["_posterior"]
-            state["_training"] = (Basis(**basis), *rest)
-            state["_scaling"] = Scaling(**{"largest_row_norm": np.inf, **state["_scaling"]})
-            state["_posterior"] = object.__new__(Posterior)
-            state["_posterior"].__dict__.update(stored, _design=Design(**stored["_design"]))
-        super()._restore(state)
+        rows = self._rows(X)
+        return self._classifier.last_step(rows)[1]
 
     def __dir__(self) -> list[str]:
         # A notebook's display reads every name listed, and must not set off a long computation.
         unread = () if "_code_length" in vars(self) else _LAZY
         return [name for name in object.__dir__(self) if name not in unread and hasattr(self, name)]
 
+    def _state(self) -> State:
+        state = super()._state()
+        if "_classifier" in state:
+            state["_classifier"] = self._classifier.state(as_switch(self.keep_data, "keep_data"))
+        return state
+
+    def _restore(self, state: State) -> None:
+        if "_classifier" in state:
+            state["_classifier"] = Classifier.from_state(state["_classifier"])
+        super()._restore(state)
+
     @cached_property
     def _code_length(self) -> CodeLength:
         check_is_fitted(self)
-        basis, labels, epsilon, intercept = self._training
         seed = self.random_state
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
-        return code_length(
-            _principal_columns(basis), labels, epsilon, intercept=intercept, rng=seed
+        return self._classifier.code_length(seed)
+
+    def _predicted(self, X: object, probabilities: bool) -> Floats:
+        rows = self._rows(X, check_finite=False)
+        results, finite = self._classifier.predictive.attempt(rows, probabilities)
+        # The check names a cell that is not finite. If there is none, a row overflowed.
+        return (
+            results
+            if finite
+            else self._classifier.predictive.evaluate(self._rows(X), probabilities)
         )
 
-    def _scaled(self, X: object) -> Floats:
-        values = self._features(X)
-        return self._scaling.apply(values)
 
-
-def _principal_columns(basis: Basis) -> Floats:
-    """The training columns, rotated to be orthogonal. That changes no fit and no code length."""
-    first = int(np.isinf(basis.scales[:1]).sum())
-    return basis.rows[:, first:] * basis.scales[first:]
+def _with_class_weights(data: Dataset, class_weight: object) -> Dataset:
+    totals = class_counts(data)
+    assert data.classes is not None
+    classes = data.classes.tolist()
+    if isinstance(class_weight, Mapping):
+        unknown = [label for label in class_weight if label not in classes]
+        # A fold of cross-validation may lack a class, but then it names all that it has.
+        if unknown and not all(label in class_weight for label in classes):
+            raise ValueError(f"class_weight names {unknown[0]!r}, but the classes are {classes}")
+        given = [class_weight.get(label, 1.0) for label in classes]
+        weights = np.array([as_positive(weight, "each class_weight") for weight in given])
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        weights = totals.mean() / totals
+    else:
+        raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}")
+    counts = weights[data.y.astype(np.intp)]
+    return replace(data, counts=counts if data.counts is None else counts * data.counts)

@@ -1,6 +1,6 @@
 """Plain NumPy twins of the methods in the C++ core: slow, short, and sharing nothing with it."""
 
-from shtarkov.reference.choice import jeffreys_score, last_step
+from shtarkov.reference.choice import jeffreys_score, last_step, mixture_length, posterior_mean
 from shtarkov.reference.constrained import constrained_fit
 from shtarkov.reference.exact import count_regret, enumerate_regret, log_maxima
 from shtarkov.reference.fourier import fourier_regret
@@ -19,8 +19,10 @@ __all__ = [
     "last_step",
     "log_expected_sum",
     "log_maxima",
+    "mixture_length",
     "mixture_predictions",
     "nml_predictions",
     "polarizer_regret",
+    "posterior_mean",
     "sample_log_weights",
 ]

@@ -1,0 +1,34 @@
+// Probabilities for new rows, averaged over the uncertainty of a linear classifier's weights.
+#pragma once
+
+#include "data/matrix.hpp"
+#include "simd/pack.hpp"
+
+namespace shtarkov {
+
+// The log odds of E expit(z) for a normal z, to 0.002 in the probability. Its limits are exact for
+// a small variance at the centre and in the tails, and for a large one at the centre.
+SHTARKOV_INLINE Pack<double> averaged_log_odds(Pack<double> mean, Pack<double> variance) {
+  const Pack<double> spread = 1 + 0.2 * variance;
+  const Pack<double> bend = (4 + 1.296 * variance) / spread + mean * mean / (1 + 0.7 * variance);
+  return mean / sqrt(1 + variance / sqrt(bend));
+}
+
+// Python's Predictive, which describes the fields.
+struct Predictive {
+  const double *centre, *factor, *table;
+  int means, projections;
+  const double *loadings, *shares;
+  int components;
+  double radial, sharpness;
+  bool normal;
+
+  int outputs() const { return means / components; }
+};
+
+// Writes, for each row, its outputs or else its probabilities (two for a single output). Returns
+// whether all are finite; a row that is not finite, or overflows, gets NaN. X is not column-major.
+bool predict_averaged(const Predictive& model, const Matrix& X, bool probabilities, double* results,
+                      int threads);
+
+}  // namespace shtarkov

@@ -1,0 +1,52 @@
+"""Probabilities for new rows, averaged over the uncertainty of the weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shtarkov._base.native import core, threads_for
+from shtarkov._base.types import Floats
+from shtarkov._data.table import Matrix, dense
+from shtarkov._run import costs
+
+# A row that overflows is drawn in by this factor until it does not. So far out, only its direction
+# matters.
+_DRAWN_IN = 1e-20
+_MOST_DRAWS_IN = 32
+
+
+class Predictive(NamedTuple):
+    """A mixture of laws for the outputs of a row. It holds no training rows.
+
+    With ``z = (x - centre) * factor``, the product ``[1, z] @ table`` gives the means of each
+    component, and then some projections p. Component c has the variance
+    ``loadings[c] @ p**2 + radial * |z|^2``. With ``normal``, it is a normal law for the log odds,
+    and the logistic function is averaged over it. Otherwise there is one component, whose means
+    are divided by ``sqrt(1 + pi variance / 8)``. Last, the outputs are multiplied by ``sharpness``.
+    """
+
+    centre: Floats
+    factor: Floats
+    table: Floats
+    loadings: Floats
+    shares: Floats
+    radial: float
+    sharpness: float
+    normal: bool
+
+    def evaluate(self, X: Matrix, probabilities: bool) -> Floats:
+        """The outputs or the probabilities of finite rows."""
+        results, finite = self.attempt(X, probabilities)
+        if not finite:
+            rows = np.flatnonzero(np.isnan(results[:, 0]))
+            far = dense(X[rows])
+            for _ in range(_MOST_DRAWS_IN):
+                far = _DRAWN_IN * far + (1 - _DRAWN_IN) * self.centre
+                results[rows] = redone = self.attempt(far, probabilities)[0]
+                rows, far = rows[left := np.isnan(redone[:, 0])], far[left]
+        return results
+
+    def attempt(self, X: Matrix, probabilities: bool) -> tuple[Floats, bool]:
+        """The same, with NaN for a row that overflows or is not finite, and whether none did."""
+        seconds = costs.predict_averaged(X.shape[0], X.size, self.table.shape[1], len(self.shares))
+        return core.predict_averaged(self, X, probabilities, threads_for(seconds))
