@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "data/block.hpp"
 #include "loss/lane_model.hpp"
 
 namespace shtarkov {
@@ -9,73 +10,7 @@ namespace {
 
 using P = Pack<double>;
 
-constexpr Index block_rows = 256;
-constexpr int block_packs = block_rows / lanes<P>;
-// One spare pack keeps the columns of a block out of each other's cache sets.
-constexpr int pitch = block_packs + 1;
-constexpr Index rows_ahead = 32;
 constexpr Index kept_entries = 1 << 16;
-// The Hessian is summed in tiles that fit in the registers.
-constexpr int tile_height = 4, tile_width = vector_registers >= 32 ? 4 : 2;
-
-template <class V>
-SHTARKOV_INLINE double sum_by_halves(V v) {
-  if constexpr (lanes<V> == 2) {
-    return v[0] + v[1];
-  } else {
-    typename detail::VectorOf<double, sizeof(V) / 2>::type halves[2];
-    std::memcpy(halves, &v, sizeof v);
-    return sum_by_halves(halves[0] + halves[1]);
-  }
-}
-
-template <std::size_t... Lane>
-SHTARKOV_INLINE P gather(const double* from, const Index* at, std::index_sequence<Lane...>) {
-  return P{from[at[Lane]]...};
-}
-
-// Consecutive rows of a table, standardized and transposed. After the columns of z, each multiplied
-// by the sign of the label, come the signed offsets and the weights.
-struct Block {
-  P* entries;
-  int dimension, packs;
-
-  static Index room(int dimension) { return Index(dimension + 2) * pitch; }
-  Block(P* entries, int dimension, Index rows)
-      : entries(entries), dimension(dimension), packs(int((rows + lanes<P> - 1) / lanes<P>)) {}
-
-  P* column(int j) const { return entries + Index(j) * pitch; }
-  P* offsets() const { return column(dimension); }
-  P* weights() const { return column(dimension + 1); }
-
-  void read(const Dataset& data, Index first, Index end) const {
-    constexpr auto each_lane = std::make_index_sequence<lanes<P>>{};
-    const int columns = data.columns;
-    const double *centre = data.centre, *factor = data.factor, *X = data.entries;
-    for (int k = 0; k < packs; ++k) {
-      const Index t = first + k * lanes<P>;
-      Index at[lanes<P>], row_at[lanes<P>];
-      for (int lane = 0; lane < lanes<P>; ++lane) {
-        at[lane] = std::min(t + lane, end - 1) * data.stride;
-        row_at[lane] = at[lane] * columns;
-      }
-      const P sign = 2 * gather(data.labels, at, each_lane) - 1;
-      offsets()[k] = data.offsets ? sign * gather(data.offsets, at, each_lane) : P{};
-      weights()[k] = data.counts ? gather(data.counts, at, each_lane) : broadcast<P>(1);
-      // Lanes past the end repeat the last row, at a margin where it counts for nothing.
-      for (Index lane = end - t; lane < lanes<P>; ++lane) offsets()[k][lane] = 1e300;
-      if (data.intercept) column(0)[k] = sign;
-      P* to = column(data.intercept) + k;
-      // The lanes cut across cache lines in an order that the hardware does not foresee.
-      const double* ahead =
-          data.row(std::max<Index>(0, std::min(t + rows_ahead, data.size - lanes<P>)));
-      for (int j = 0; j < columns; ++j, to += pitch) {
-        __builtin_prefetch(ahead + j * lanes<P>);
-        *to = (gather(X + j, row_at, each_lane) - centre[j]) * (sign * factor[j]);
-      }
-    }
-  }
-};
 
 // Adds blocks to the sums of one chunk.
 class Accumulator {
@@ -86,27 +21,14 @@ class Accumulator {
   void add(const Block& block) {
     find_margins(block);
     plain_ ? add_plain_loss(block) : add_weighted_loss_and_odds(block);
-    add_gradient(block);
-    if (!sums_.hessian.empty()) add_hessian(block);
+    block.add_rows(slope_, sums_.gradient.data());
+    if (!sums_.hessian.empty()) block.add_gram(curvature_, block.dimension, sums_.hessian.data());
   }
 
  private:
   // Leaves them, less the shift, in slope_.
   void find_margins(const Block& block) {
-    std::copy_n(block.offsets(), block.packs, slope_);
-    int j = 0;
-    for (; j + 4 <= block.dimension; j += 4) {
-      const P* z = block.column(j);
-      const double a = w_[j], b = w_[j + 1], c = w_[j + 2], d = w_[j + 3];
-      for (int k = 0; k < block.packs; ++k, ++z) {
-        slope_[k] = slope_[k] + a * z[0] + b * z[pitch] + c * z[2 * pitch] + d * z[3 * pitch];
-      }
-    }
-    for (; j < block.dimension; ++j) {
-      const P* z = block.column(j);
-      const double a = w_[j];
-      for (int k = 0; k < block.packs; ++k) slope_[k] += a * z[k];
-    }
+    block.predict(w_, slope_);
     P least = slope_[0];
     for (int k = 0; k < block.packs; ++k) {
       least = min(least, slope_[k]);
@@ -134,7 +56,7 @@ class Accumulator {
   void add_weighted_loss_and_odds(const Block& block) {
     P loss{}, odds{};
     for (int k = 0; k < block.packs; ++k) {
-      const P margin = slope_[k], weight = block.weights()[k];
+      const P margin = slope_[k], weight = block.counts()[k];
       const RowTerms<P> terms = terms_at(margin);
       loss += weight * (terms.excess * margin + log1p(terms.tail));
       odds += weight * select(margin < 0, 1 / terms.tail, terms.tail);
@@ -145,65 +67,11 @@ class Accumulator {
     sums_.odds += sum_by_halves(odds);
   }
 
-  // Here and below, indices past the last column are clamped and their sums thrown away.
-  void add_gradient(const Block& block) {
-    constexpr int together = 6;
-    const int d = block.dimension;
-    for (int first = 0; first < d; first += together) {
-      P sums[together] = {};
-      for (int k = 0; k < block.packs; ++k) {
-#pragma GCC unroll 6
-        for (int a = 0; a < together; ++a) {
-          sums[a] += slope_[k] * block.column(std::min(first + a, d - 1))[k];
-        }
-      }
-#pragma GCC unroll 6
-      for (int a = 0; a < together; ++a) {
-        if (first + a < d) sums_.gradient[first + a] += sum_by_halves(sums[a]);
-      }
-    }
-  }
-
-  void add_hessian(const Block& block) {
-    const int d = block.dimension;
-    for (int top = 0; top < d; top += tile_height) {
-      for (int a = 0; a < tile_height; ++a) {
-        const P* z = block.column(std::min(top + a, d - 1));
-        for (int k = 0; k < block.packs; ++k) weighted_[k][a] = curvature_[k] * z[k];
-      }
-      for (int left = 0; left < std::min(top + tile_height, d); left += tile_width) {
-        add_tile(block, top, left);
-      }
-    }
-  }
-
-  SHTARKOV_INLINE void add_tile(const Block& block, int top, int left) {
-    const int d = block.dimension;
-    P sums[tile_height][tile_width] = {};
-    for (int k = 0; k < block.packs; ++k) {
-#pragma GCC unroll 4
-      for (int b = 0; b < tile_width; ++b) {
-        const P z = block.column(std::min(left + b, d - 1))[k];
-#pragma GCC unroll 4
-        for (int a = 0; a < tile_height; ++a) sums[a][b] += weighted_[k][a] * z;
-      }
-    }
-#pragma GCC unroll 4
-    for (int a = 0; a < tile_height; ++a) {
-#pragma GCC unroll 4
-      for (int b = 0; b < tile_width; ++b) {
-        if (top + a < d && left + b <= top + a) {
-          sums_.hessian[packed(top + a, left + b)] += sum_by_halves(sums[a][b]);
-        }
-      }
-    }
-  }
-
   RowModel::Sums& sums_;
   const double* w_;
   double shift_;
   bool plain_;
-  P slope_[block_packs], curvature_[block_packs], weighted_[block_packs][tile_height];
+  P slope_[Block::most_packs], curvature_[Block::most_packs];
 };
 
 void merge(RowModel::Sums& total, const RowModel::Sums& part) {
@@ -233,7 +101,7 @@ RowModel::Sums RowModel::sum_rows(const double* w, bool with_hessian, bool with_
   const Index room = Block::room(d);
   const bool keep = data_.chunks() == 1 && data_.size * d <= kept_entries;
   const bool already_read = keep && !kept_.empty();
-  if (keep) kept_.resize(room * ((data_.size + block_rows - 1) / block_rows));
+  if (keep) kept_.resize(room * ((data_.size + Block::most_rows - 1) / Block::most_rows));
 
   std::vector<Sums> parts(data_.chunks());
   parallel_for(data_.chunks(), threads_, [&](Index chunk) {
@@ -243,10 +111,10 @@ RowModel::Sums RowModel::sum_rows(const double* w, bool with_hessian, bool with_
     Accumulator accumulator(sums, w, shift, !data_.counts && !with_odds);
     const std::unique_ptr<P[]> scratch(keep ? nullptr : new P[room]);
     const Index end = data_.chunk_start(chunk + 1);
-    for (Index first = data_.chunk_start(chunk); first < end; first += block_rows) {
+    for (Index first = data_.chunk_start(chunk); first < end; first += Block::most_rows) {
       throw_if_stopped();
-      const Index count = std::min(block_rows, end - first);
-      const Block block(keep ? &kept_[first / block_rows * room] : scratch.get(), d, count);
+      const Index count = std::min(Block::most_rows, end - first);
+      const Block block(keep ? &kept_[first / Block::most_rows * room] : scratch.get(), d, count);
       if (!already_read) block.read(data_, first, first + count);
       accumulator.add(block);
     }

@@ -31,6 +31,8 @@ struct NewtonOptions {
   double relative_ridge = 0;
   // An absolute error in the Hessian, for a model that takes shortcuts or has rounded labels.
   double curvature_error = 0;
+  // The relative error of the Hessian, for a loss that only approximates it.
+  double hessian_error = 0;
   // Keep the factored Hessian while each step shrinks the predicted decrease by this factor.
   double reuse_rate = 0;
   int max_evaluations = 400;
@@ -363,7 +365,7 @@ class Newton {
       // The next decrease is about decrease * stride^2 / 30, and its drift about this stride.
       return at.decrease * min(at.stride, broadcast<V>(1)) * at.stride * at.stride * S(0.03);
     }
-    V drift = at.stride + factor.uncertainty;
+    V drift = at.stride + factor.uncertainty + S(options.hessian_error);
     if (!fresh) {
       for (int j = 0; j < d_; ++j) normal_[j] = w[j] - factored_at_[j];
       drift += concordance * norm(normal_);

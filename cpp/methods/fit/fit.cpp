@@ -1,14 +1,11 @@
 #include "methods/fit/fit.hpp"
 
-#include <numeric>
-
+#include "linalg/vectors.hpp"
 #include "loss/row_model.hpp"
 #include "solver/newton.hpp"
 
 namespace shtarkov {
 namespace {
-
-using Vector = std::vector<double>;
 
 constexpr double epsilon = machine_epsilon<double>;
 // A start within this share of the least loss is two Newton steps from full precision.
@@ -16,14 +13,7 @@ constexpr double rough_tolerance = 2e-4;
 // From this dimension on, a Hessian costs more than the pass over the rows that it rides on.
 constexpr int costly_hessian = 25;
 
-double dot(const Vector& x, const Vector& y) {
-  return std::inner_product(x.begin(), x.end(), y.begin(), 0.0);
-}
-double length(const Vector& x) { return std::sqrt(dot(x, x)); }
-double distance(Vector x, const Vector& y) {
-  for (std::size_t j = 0; j < x.size(); ++j) x[j] -= y[j];
-  return length(x);
-}
+double distance(const Vector& x, const Vector& y) { return length(plus_multiple(x, -1, y)); }
 
 // What Newton's method sees of the rows. It remembers its last evaluation.
 class Criterion {
