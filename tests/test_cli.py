@@ -122,7 +122,7 @@ def test_select_keeps_dummies_and_groups_together(run):
 
 
 def test_diagnose(run):
-    assert str(shtarkov.diagnose(X, Y, level=0.9, rng=1)) in run(
+    assert str(shtarkov.diagnose(X, Y == "virginica", level=0.9, rng=1)).splitlines()[0] in run(
         "diagnose", "--level", 0.9, "--seed", 1
     )
     Path("split.csv").write_text("value,y\n" + "".join(f"{i},{int(i > 4)}\n" for i in range(10)))

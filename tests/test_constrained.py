@@ -186,8 +186,8 @@ def test_offsets_survive_aliased_columns_and_separation(options, flagged):
     X, y = probit.sample(200, 2, 1, rng=9)
     y, flag = np.r_[np.ones(flagged), y[flagged:]], np.arange(200) < flagged
     plain = fit(Dataset(X[~flag], True, y[~flag]))
-    shifted = fit(Dataset(np.c_[X, X[:, 0], flag], True, y, offsets=0.3 * X[:, 1] - 0.2), **options)
-    found = [shifted.intercept - 0.2, shifted.coef[0] + shifted.coef[2], shifted.coef[1] + 0.3]
+    shifted = fit(Dataset(np.c_[X, X[:, 0], flag], True, y, offsets=3 * X[:, 1] - 2), **options)
+    found = [shifted.intercept - 2, shifted.coef[0] + shifted.coef[2], shifted.coef[1] + 3]
     np.testing.assert_allclose(found, [plain.intercept, *plain.coef], atol=1e-6)
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 from shtarkov import diagnose, probit
 
@@ -79,9 +80,64 @@ def test_no_signal_and_too_few_rows_are_said_plainly():
 def test_report_names_the_columns_and_the_model():
     X, y = probit.sample(100, 1, 1, rng=6)
     report = diagnose(pd.DataFrame({"age": X[:, 0], "rare": y * (np.arange(100) < 9)}), y, rng=0)
-    assert (report.regime, report.sigma_bound, report.norm) == ("small-noise", None, math.inf)
+    assert str(report).startswith("No finite estimate exists for rare")
     assert "To +infinity: rare" in str(report)
     assert "y = sign(score + sigma * noise)" in str(report)
+
+
+@pytest.mark.parametrize("rare", ["west", "airport"])  # the second is the reference level
+def test_a_level_with_no_events_is_named_and_the_other_rows_are_diagnosed(rare):
+    X, y = probit.sample(600, 2, 1, rng=8)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(site=[rare] * 8 + ["north", "south"] * 296)
+    y[:8] = 0
+    report, others = diagnose(table, y, rng=0), diagnose(table[8:], y[8:], rng=0)
+    assert str(report).startswith(f"No finite estimate exists for site={rare};")
+    assert (report.regime, report.n_rows, report.positive) == ("large-noise", 600, 1)
+    assert report.sigma_interval[0] < 1 < report.sigma_interval[1]
+    assert report.norm == pytest.approx(others.norm)
+    np.testing.assert_allclose(report.margins, np.r_[[math.inf] * 8, others.margins], atol=1e-8)
+    assert str(others).startswith("You can trust both the size and the direction")
+
+
+@pytest.mark.parametrize("noise", [1e-15, 1e-14, 1e-13, 3e-13, 1e-12, 1e-11, 1e-10])
+def test_a_near_copy_gets_one_verdict(noise):
+    X, y = probit.sample(300, 3, 1, rng=9)
+    X[:, 2] = X[:, 1] + noise * X[:, 2]
+    report = diagnose(X, y, rng=0)
+    assert report.n_features + len(report.separation.aliased) == 3
+
+
+def test_many_pure_levels_in_any_units():
+    rng = np.random.default_rng(10)
+    patient = np.arange(220) // 4
+    X = np.c_[np.eye(55)[patient], patient % 2, np.arange(220) % 4]
+    y = rng.random(220) < 0.8
+    plain, scaled = (diagnose(X * units, y, rng=0) for units in (1, np.logspace(-6, 6, 57)))
+    assert scaled.separation.kind == "quasi-complete"
+    assert scaled.separation.rows.tolist() == plain.separation.rows.tolist()
+    assert scaled.norm == pytest.approx(plain.norm)
+
+
+def test_counts_are_repeated_rows_at_the_cost_of_the_distinct_ones():
+    dose, trials = np.linspace(-1, 1, 20), np.full(20, 50)
+    rng = np.random.default_rng(11)
+    cured = rng.binomial(trials, ndtr(dose / dose.std() / 0.7))
+    labels = (np.arange(50) < cured[:, None]).ravel() * 1
+    grouped, repeated = (
+        diagnose(dose, cured, trials=trials, rng=0),
+        diagnose(dose.repeat(50), labels, rng=0),
+    )
+    assert str(grouped) == str(repeated)
+    assert grouped.counts.sum() == 1000 and grouped.counts.shape == grouped.margins.shape
+    many = rng.binomial(10**9, ndtr(dose / dose.std() / 0.7))
+    assert diagnose(dose, many, trials=[10**9] * 20, rng=0).sigma == pytest.approx(0.7, rel=0.03)
+
+
+def test_threads_and_progress_change_no_bit(capsys):
+    X, y = probit.sample(6000, 8, 0.5, rng=12)
+    one = diagnose(X, y, level=0.8, rng=0, threads=1)
+    assert diagnose(X, y, level=0.8, rng=0, threads=3, progress=True).sigma == one.sigma
+    assert "shard" in capsys.readouterr().err
 
 
 def test_tiny_tables_give_no_nan():

@@ -120,7 +120,7 @@ def test_diagnosis_shows_every_row_and_the_data(ax, data):
     render(ax)
     margins, boundary = ax.child_axes
     wrong, right = (sum(bar.get_height() for bar in bars) for bars in margins.containers)
-    assert (wrong, wrong + right) == (np.sum(report.margins < 0), report.n_rows)
+    assert (wrong, wrong + right) == (np.sum(report.margins < 0), np.isfinite(report.margins).sum())
     signals, ratios = curve(boundary, "these data")
     assert boundary.get_ylim()[0] < ratios[0] < boundary.get_ylim()[1]
     assert 0 <= signals[0] <= boundary.get_xlim()[1]

@@ -124,6 +124,19 @@ def test_many_dummies_with_pure_levels():
     assert "To -infinity: site_31" in str(found)
 
 
+def test_factors_counts_and_the_positive_class():
+    table = pd.DataFrame({"grade": pd.Categorical([1, 2, 3, 4])})
+    found = separation(table, [10, 3, 0, 4], trials=[10, 10, 0, 9])
+    assert (found.kind, found.rows.tolist(), found.positive) == ("quasi-complete", [0], 1)
+    assert found.infinite == {"intercept": 1, "grade=2": -1, "grade=4": -1}
+    assert found.pure_levels == found.causes == ("grade=1",)
+    assert "To -infinity: grade (2, 4)" in str(found) and "one class in: grade=1" in str(found)
+    weighted = separation([1, 2, 3, 4], ["no", "yes", "no", "yes"], sample_weight=[5, 0, 1e9, 1e-9])
+    assert (weighted.kind, weighted.rows.tolist()) == ("complete", [0, 2, 3])
+    assert "Positive class: yes" in str(weighted)
+    assert separation([[-1], [0], [1]], [1, 0, 1], formula="I(x0**2)").kind == "complete"
+
+
 def no_direction(rows, basis):
     return np.zeros(len(basis)), np.ones(len(rows.values), dtype=bool), False
 

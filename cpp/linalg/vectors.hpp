@@ -10,10 +10,10 @@ using Vector = std::vector<double>;
 inline double dot(const double* x, const double* y, Index size) {
   using P = Pack<double>;
   P parts{};
-  Index j = 0;
-  for (; j + lanes<P> <= size; j += lanes<P>) parts += load<P>(x + j) * load<P>(y + j);
-  double total = j ? sum(parts) : 0;
-  for (; j < size; ++j) total += x[j] * y[j];
+  const Index whole = size & -Index(lanes<P>);
+  for (Index j = 0; j < whole; j += lanes<P>) parts += load<P>(x + j) * load<P>(y + j);
+  double total = whole ? sum(parts) : 0;
+  for (Index j = whole; j < size; ++j) total += x[j] * y[j];
   return total;
 }
 inline double dot(const Vector& x, const Vector& y) {

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from shtarkov._estimators.mdl import MDLLogisticRegression as MDLLogisticRegression
     from shtarkov._inference.diagnose import Diagnosis as Diagnosis
     from shtarkov._inference.diagnose import diagnose as diagnose
+    from shtarkov._inference.infer import infer as infer
+    from shtarkov._inference.table import Inference as Inference
+    from shtarkov._inference.table import JointTest as JointTest
     from shtarkov._predict.predictor import NMLPredictor as NMLPredictor
     from shtarkov._regret.regret import code_length as code_length
     from shtarkov._regret.regret import regret as regret
@@ -43,6 +46,8 @@ _HOMES = {
     "ConstrainedLogisticRegression": "_estimators.constrained",
     "Diagnosis": "_inference.diagnose",
     "Estimate": "_base.results",
+    "Inference": "_inference.table",
+    "JointTest": "_inference.table",
     "LimitError": "_base.errors",
     "MDLLogisticRegression": "_estimators.mdl",
     "NMLPredictor": "_predict.predictor",
@@ -51,6 +56,7 @@ _HOMES = {
     "ToleranceError": "_base.errors",
     "code_length": "_regret.regret",
     "diagnose": "_inference.diagnose",
+    "infer": "_inference.infer",
     "instruction_set": "_base.native",
     "regret": "_regret.regret",
     "select": "_choice.select",

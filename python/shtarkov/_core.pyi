@@ -84,6 +84,27 @@ def fit(
     tolerance: float,
     threads: int,
 ) -> tuple[Floats, float, float, bool, bool, bool, bool, float]: ...
+
+_Profiles = tuple[Floats, Floats, float, Floats, Floats, Floats]
+
+def profile(
+    data: Dataset,
+    penalized: bool,
+    likeliest: Floats | None,
+    quantile: float,
+    intervals: list[int],
+    tests: list[list[int]],
+    threads: int,
+) -> _Profiles: ...
+def profile_separated(
+    data: Dataset,
+    infimum: float,
+    signs: list[int],
+    quantile: float,
+    intervals: list[int],
+    tests: list[list[int]],
+    threads: int,
+) -> _Profiles: ...
 def predict_atoms(atoms: Floats, rows: Floats, t: int) -> tuple[float, float, float, float]: ...
 def predict_posteriors(design: Design, t: int, posteriors: Floats) -> float: ...
 def fourier_shells(

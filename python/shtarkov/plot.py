@@ -333,7 +333,7 @@ def _subset_labels(subsets: Sequence[Sequence[Hashable]]) -> list[str]:
 
 
 def _draw_margins(ax: Axes, diagnosis: "Diagnosis") -> None:
-    margins = diagnosis.margins
+    margins = diagnosis.margins[np.isfinite(diagnosis.margins)]
     width = float(np.ptp(np.append(margins, 0))) / min(10 + len(margins) // 10, 40) or 0.1
     # Zero is an edge, so that no bar mixes the two sides.
     edges = width * np.arange(margins.min() // width, margins.max() // width + 2)

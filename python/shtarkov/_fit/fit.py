@@ -230,8 +230,9 @@ class _Problem:
 
 
 def _part(data: Dataset, rows: Positions, units: Floats) -> Dataset:
-    X, *others = (a if a is None else a[rows] for a in (data.X, data.y, data.counts, data.offsets))
-    return Dataset(np.multiply(X, units, out=X), data.intercept, *others)  # type: ignore[arg-type]
+    part = data.take(rows)
+    np.multiply(part.X, units, out=part.X)
+    return part
 
 
 def _is_accurate(solution: Solution) -> bool:

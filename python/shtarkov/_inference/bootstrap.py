@@ -1,14 +1,19 @@
 """What a fit says about the noise level, by refitting labels drawn from the probit model."""
 
 import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
+from shtarkov._base.native import threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.dataset import Dataset
+from shtarkov._run import costs
 from shtarkov._run.shards import Job, Runner
 from shtarkov._solver import minimize
 from shtarkov.probit import cover_probability, noise_level
@@ -17,6 +22,9 @@ _PILOT_ROUNDS = (8, 12, 60)  # refits in each round that moves the simulation to
 _IN_TAIL, _LEAST_REFITS = 4, 80  # a quantile rests on this many refits beyond it, and in all
 _SIGMA_STEP, _LARGEST_SIGMA = 1.2, 100  # the grid on which the bound is sought
 _REFIT_TOLERANCE = 1e-7  # far below the sampling error of a refit
+# Seconds for a refit. Below the first, threads only wait for the interpreter. Above the second, the
+# solver shares the rows among them.
+_WORTH_A_THREAD, _SHARES_ITS_ROWS = 1e-4, 2e-2
 # These two only shape the scale on which errors are compared: the refits correct for both.
 _SIGMA_TIMES_NORM = 1.75  # about sigma * target_norm(sigma), at any sigma
 _INFLATION = 0.22  # a fitted norm is about 1 + (p / n) sqrt(1 + this * norm^2) times too long
@@ -26,14 +34,42 @@ class _Refits(Job):
     """Each shard refits new labels, and gives the coefficients and then its two verdicts."""
 
     def run(self, first: int, count: int, threads: int | None) -> Floats:
+        each = self.seconds / self.count
+        threads = min(threads_for(each * count, threads), count)
+        if threads < 2 or not _WORTH_A_THREAD < each < _SHARES_ITS_ROWS:
+            return self._refit(range(first, first + count), self.arguments[0].threads)
+        parts = np.array_split(np.arange(first, first + count), threads)
+        with ThreadPoolExecutor(threads) as pool:
+            return np.vstack([*pool.map(lambda part: self._refit(part.tolist(), 1), parts)])
+
+    def _refit(self, shards: Sequence[int], threads: int | None) -> Floats:
         data, probabilities, start, seed = self.arguments
-        rng = np.random.Generator(np.random.PCG64(seed).advance(first * data.size))
-        data, rows = data.relabelled(np.empty(data.size)), np.empty((count, len(start) + 2))
-        for row in rows:
-            np.less(rng.random(data.size), probabilities, out=data.y)
-            refit = minimize(data, start=start, tolerance=_REFIT_TOLERANCE)
+        rng, rows = np.random.default_rng(seed), np.empty((len(shards), len(start) + 2))
+        stream: Any = rng.bit_generator
+        origin, data = stream.state, data.relabelled(np.empty(data.size))
+        data.threads = threads
+        for shard, row in zip(shards, rows, strict=True):
+            stream.state = origin
+            stream.advance(shard << 64)
+            drawn = _with_new_labels(data, probabilities, rng)
+            refit = minimize(drawn, start=start, tolerance=_REFIT_TOLERANCE)
             row[:-2], row[-2], row[-1] = refit.w, refit.overlaps, refit.separated
         return rows[:, data.intercept :]
+
+
+def _with_new_labels(data: Dataset, probabilities: Floats, rng: np.random.Generator) -> Dataset:
+    """Rows that count once are relabelled in place. Others split into failures and successes."""
+    if data.counts is None:
+        np.less(rng.random(data.size), probabilities, out=data.y)
+        return data
+    ones = rng.binomial(data.counts.astype(np.int64), probabilities)
+    counts: Floats = np.concatenate([data.counts - ones, ones])
+    labels, rows = np.divmod(present := np.flatnonzero(counts), data.size)
+    drawn = Dataset(
+        data.X[rows], data.intercept, labels * 1.0, counts[present], threads=data.threads
+    )
+    drawn.scaling = data.scaling
+    return drawn
 
 
 @dataclass
@@ -46,7 +82,10 @@ class Bootstrap:
     runner: Runner
 
     def __post_init__(self) -> None:
-        self._size, self._rank = self.data.size, int(self.data.X.shape[1])
+        self._size: int = round(self.data.total)
+        self._rank = len(self.direction)
+        counts = np.ones(self.data.size) if self.data.counts is None else self.data.counts
+        self._shares = counts / self._size
         self._score = self.data.X @ self.direction
         self._rng = np.random.default_rng(self.runner.seed())
 
@@ -103,7 +142,7 @@ class Bootstrap:
         root = _stabilized(observed) - (_stabilized(along) - _stabilized(simulated))
         norms = _SIGMA_TIMES_NORM / np.tan(np.maximum(root, 1e-9) ** 2)
         # Whitening took the score's spread in this sample for its spread in the population.
-        spread = math.sqrt(max(np.mean(self._score**4) - 1, 0) / (4 * self._size))
+        spread = math.sqrt(max(float(self._shares @ self._score**4) - 1, 0) / (4 * self._size))
         norms *= np.exp(spread * self._rng.standard_normal(len(norms)))
         return np.sort(np.where(root**2 < math.pi / 2, norms, 0)), coefs
 
@@ -112,15 +151,17 @@ class Bootstrap:
 
     def _probit(self, sigma: float) -> tuple[Floats, Floats]:
         """Probabilities that keep the observed share of each class, and a start for their fits."""
-        signal, share, intercept = self._score / sigma, self.data.y.mean(), []
+        signal, share, intercept = self._score / sigma, self._shares @ self.data.y, []
         if self.data.intercept:
             end = np.abs(signal).max() + 10  # where every probability rounds to 0 or 1
-            intercept = [brentq(lambda b: ndtr(signal + b).mean() - share, -end, end, xtol=1e-5)]
+            intercept = [
+                brentq(lambda b: self._shares @ ndtr(signal + b) - share, -end, end, xtol=1e-5)
+            ]
         start = _SIGMA_TIMES_NORM * np.append(intercept, self.direction / sigma)
         return ndtr(signal + sum(intercept)), start
 
     def _refit(self, probabilities: Floats, start: Floats, count: int) -> Floats:
-        seconds = 2e-9 * count * self._size * (self._rank + 8) ** 2
+        seconds = count * costs.fit(self.data.size, len(start))
         arguments = (self.data, probabilities, start, int(self._rng.integers(2**63)))
         return self.runner.stack(_Refits("refit", arguments, count, seconds))
 

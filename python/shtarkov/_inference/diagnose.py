@@ -1,20 +1,23 @@
 """Whether a logistic fit can be trusted: separation, the noise regime and the noise level."""
 
 import math
+import textwrap
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from shtarkov._base.arguments import as_positive
+from shtarkov._base.arguments import as_generator, as_positive
 from shtarkov._base.migrations import Stored
 from shtarkov._base.types import Floats, Seed
+from shtarkov._data.columns import Level
 from shtarkov._data.dataset import Dataset
 from shtarkov._fit.fit import fit_or_bound
 from shtarkov._inference.bootstrap import Bootstrap
 from shtarkov._run.shards import Runner
-from shtarkov._separation.separation import Separation, examine
+from shtarkov._separation.separation import Separation, investigate, listed, with_coefficients
 
+_WIDTH = 96
 _MODEL = """\
 Sigma assumes the model y = sign(score + sigma * noise), with Gaussian noise and a linear score
 that is scaled to a standard deviation of 1. The regime's rule assumes Gaussian features too."""
@@ -29,7 +32,8 @@ class Diagnosis(Stored):
     separation : Separation
     regime : {"large-noise", "small-noise"}
         In large noise the size of the coefficients can be estimated. In small noise, which
-        includes all separated data, at most their direction can.
+        includes complete separation, at most their direction can. Under quasi-complete separation
+        this and the next four fields, and ``norm``, are of the rows that are not separated.
     sigma : float or None
         The noise level, relative to the standard deviation of the true score, corrected for the
         inflation of a fitted norm. It is infinite if no signal shows, and None in small noise.
@@ -40,16 +44,20 @@ class Diagnosis(Stored):
         features. None in small noise.
     sigma_bound : float or None
         In small noise, an upper confidence bound on sigma, which may be infinite. None in large
-        noise and under quasi-complete separation.
+        noise, and if nothing varies among the rows that are not separated.
     level : float
         The confidence level of the interval or bound.
     n_rows, n_features : int
-        ``n_features`` is the rank of X, not counting the intercept.
+        ``n_rows`` counts each row as often as it stands for. ``n_features`` is the rank of X,
+        not counting the intercept.
     norm : float
         The norm of the maximum-likelihood coefficients of the whitened features, or infinity.
-    margins : ndarray of shape (n_rows,)
+    margins : ndarray
         Each row's distance to the fitted boundary in standard deviations of the score, negative
-        on the wrong side.
+        on the wrong side, and infinite for a separated row under quasi-complete separation. A row
+        with trials has one for its failures and one for its successes. What never occurs has none.
+    counts : ndarray or None
+        How many rows each margin stands for. None for one each.
 
     Examples
     --------
@@ -70,36 +78,47 @@ class Diagnosis(Stored):
     n_features: int
     norm: float
     margins: Floats
+    counts: Floats | None = None
+
+    @property
+    def positive(self) -> Level | None:
+        """The label that counts as 1."""
+        return self.separation.positive
 
     def __repr__(self) -> str:
         features = f"{self.n_features} independent feature{'s' * (self.n_features != 1)}"
-        findings = self._in_large_noise() if self.sigma_interval else self._in_small_noise()
-        lines = [f"{self.n_rows} rows, {features}", repr(self.separation), *findings, _MODEL]
-        return "\n".join(lines)
+        lines = [textwrap.fill(self._verdict(), _WIDTH), f"{self.n_rows} rows, {features}"]
+        lines += [repr(self.separation), f"Regime: {self.regime}"]
+        level = f"{100 * self.level:g}%"
+        if self.sigma_interval and self.direction_error is not None:
+            low, high = self.sigma_interval
+            degrees = math.degrees(2 * math.asin(min(self.direction_error / 2, 1)))
+            interval = f"{level} interval {low:.3g} to {high:.3g}"
+            lines.append(f"  Noise level: sigma = {self.sigma:.3g}, {interval}")
+            error = f"{self.direction_error:.2g} ({degrees:.1f} deg)"
+            lines.append(f"  Expected error of the direction: {error}")
+        elif self.sigma_bound is not None and math.isfinite(self.sigma_bound):
+            lines.append(f"  Noise level: sigma <= {self.sigma_bound:.2g}, {level} bound")
+        return "\n".join([*lines, _MODEL])
 
-    def _in_large_noise(self) -> list[str]:
-        assert self.sigma is not None and self.sigma_interval and self.direction_error is not None
-        low, high = self.sigma_interval
-        degrees = math.degrees(2 * math.asin(min(self.direction_error / 2, 1)))
-        verdict = "The size of the coefficients can be estimated."
-        if math.isinf(high):
-            verdict = "The labels could be pure noise."
-        return [
-            f"Regime: large-noise. {verdict}",
-            f"  Noise level: sigma = {self.sigma:.3g}, {100 * self.level:g}% interval {low:.3g} to "
-            f"{high:.3g}",
-            f"  Expected error of the direction: {self.direction_error:.2g} ({degrees:.1f} deg)",
-        ]
-
-    def _in_small_noise(self) -> list[str]:
-        lines = ["Regime: small-noise. The size of the coefficients cannot be trusted."]
-        if self.sigma_bound is None:
-            advice = "To measure the noise in the other rows, diagnose them on their own."
-        elif math.isinf(self.sigma_bound):
-            advice = "Nor can their direction: with so few rows, pure noise could fit as well."
-        else:
-            advice = f"Noise level: sigma <= {self.sigma_bound:.2g}, {100 * self.level:g}% bound"
-        return [*lines, f"  {advice}"]
+    def _verdict(self) -> str:
+        found, start, subject = self.separation, "", "the coefficients"
+        if found.kind == "quasi-complete":
+            start = f"No finite estimate exists for {listed(found.causes)}; infer gives one. "
+            if self.sigma is None and self.sigma_bound is None:
+                return start.strip()
+            start += f"What follows is of the rest, without {len(found.rows)} separated "
+            start, subject = start + f"row{'s' * (len(found.rows) > 1)}. ", "the other coefficients"
+        if self.sigma_interval and math.isinf(self.sigma_interval[1]):
+            return f"{start}Do not rely on {subject}: the labels could be pure noise."
+        if self.sigma_interval:
+            return f"{start}You can trust both the size and the direction of {subject}."
+        if self.sigma_bound == math.inf:
+            return (
+                f"{start}Trust neither the size nor the direction of {subject}: "
+                "with so few rows, pure noise could fit as well."
+            )
+        return f"{start}You can trust the direction of {subject}, but not their size."
 
 
 def diagnose(
@@ -107,6 +126,9 @@ def diagnose(
     y: object,
     intercept: bool = True,
     *,
+    formula: str | None = None,
+    sample_weight: object = None,
+    trials: object = None,
     level: float = 0.95,
     rng: Seed = None,
     threads: int | None = None,
@@ -121,11 +143,13 @@ def diagnose(
     Parameters
     ----------
     X : array_like of shape (n, p)
-        Features. A data frame's column names are kept.
+        Features. A table's column names are kept, and its text and categories are factors.
     y : array_like of shape (n,)
         Labels of two classes; the larger is the positive one.
     intercept : bool
         Whether the model has an intercept.
+    formula, sample_weight, trials
+        As in `infer`. Weights are whole numbers.
     level : float
         The confidence level, at most 0.999.
     rng : Generator or int, optional
@@ -147,23 +171,48 @@ def diagnose(
     """
     if (level := as_positive(level, "level")) > 0.999:
         raise ValueError(f"level must be a probability of at most 0.999, not {level}")
-    data = Dataset.labelled(X, y, intercept=intercept, threads=threads)
-    found, labels, intercept, size = examine(data), data.y, data.intercept, data.size
-    white = data.basis.rows[:, intercept:] * math.sqrt(size)
-    rank = white.shape[1]
-    if rank == 0:
+    counts: dict[str, Any] = {
+        "sample_weight": sample_weight,
+        "trials": trials,
+        "whole_counts": True,
+    }
+    given = Dataset.labelled(X, y, intercept=intercept, formula=formula, threads=threads, **counts)
+    runner = Runner(as_generator(rng), given.threads, progress)
+    found = investigate(given, merge=True)
+    report, data = found.report, with_coefficients(found.data, found.kept)
+    n_features = len(found.kept) - data.intercept
+    if n_features == 0:
         raise ValueError("X has no column that varies, so there is no fit to diagnose")
-    data = Dataset(white, intercept, labels, threads=data.threads)
-    fit = fit_or_bound(data, size)
-    length = math.hypot(*fit.coef)
-    margins = (2 * labels - 1) * (white @ fit.coef + fit.intercept) / (length or 1)
-    norm = length if found.kind == "none" else math.inf
-    facts = (level, size, rank, norm, margins)
 
-    direction = fit.coef / length if length else np.eye(1, rank)[0]
-    bootstrap = Bootstrap(data, direction, length, Runner(rng, data.threads, progress))
+    rows, margins = np.arange(data.size), np.full(data.size, math.inf)
+    if report.kind == "quasi-complete":
+        rows = np.delete(rows, found.separated)
+        data, margins[rows] = data.take(rows), 0
+    noise = _Noise("small-noise", None, None, None, None)
+    norm = math.inf
+    if data.rank > data.intercept:
+        white = data.basis.rows[:, data.intercept :] * math.sqrt(data.total)
+        data = Dataset(white, data.intercept, data.y, data.counts, threads=data.threads)
+        fit = fit_or_bound(data, data.total)
+        length = math.hypot(*fit.coef)
+        margins[rows] = (2 * data.y - 1) * (white @ fit.coef + fit.intercept) / (length or 1)
+        norm = math.inf if report.kind == "complete" else length
+        direction = fit.coef / length if length else np.eye(1, len(fit.coef))[0]
+        noise = _measure_noise(Bootstrap(data, direction, length, runner), norm, level)
+    facts = (level, round(given.total), n_features, norm, margins[found.merged_into])
+    return Diagnosis(report, *noise, *facts, given.counts)
+
+
+class _Noise(NamedTuple):
+    regime: Literal["large-noise", "small-noise"]
+    sigma: float | None
+    sigma_interval: tuple[float, float] | None
+    direction_error: float | None
+    sigma_bound: float | None
+
+
+def _measure_noise(bootstrap: Bootstrap, norm: float, level: float) -> _Noise:
+    size, rank = bootstrap.data.total, len(bootstrap.direction)
     if norm < 2 * size / (rank * math.log(size)):
-        sigma, interval, error = bootstrap.estimate(level)
-        return Diagnosis(found, "large-noise", sigma, interval, error, None, *facts)
-    bound = None if found.kind == "quasi-complete" else bootstrap.bound(level, math.isinf(norm))
-    return Diagnosis(found, "small-noise", None, None, None, bound, *facts)
+        return _Noise("large-noise", *bootstrap.estimate(level), None)
+    return _Noise("small-noise", None, None, None, bootstrap.bound(level, math.isinf(norm)))

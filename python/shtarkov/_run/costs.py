@@ -23,6 +23,7 @@ class Cost(NamedTuple):
 standardize = Cost(lambda T, d: (T, T * d), (0, 0.2))
 reduce = Cost(lambda T, d: (T * d, T * d * min(T, d), d * min(T, d) ** 2), (0, 0.3, 9))
 fit = Cost(lambda T, d: (T, T * d, T * d * d), (6.4, 1.6, 0.1))
+profile = Cost(lambda T, d: (d * d, T * d * d, T * d**3, d**4), (1000, 2, 0.1, 2))
 least_loss = Cost(lambda T, d: (T, T * d, T * d * d), (0, 0, 2))
 enumerate_labeling = Cost(lambda T, d: (T, T * d, T * d * d, d**3), (0.4, 0.03, 0.03, 0.008))
 count_statistic = Cost(lambda T, d, axes: (T, T * d, T * d * d, axes), (2, 0.5, 0.05, 3))

@@ -4,6 +4,7 @@ from shtarkov.reference.choice import jeffreys_score, last_step, mixture_length,
 from shtarkov.reference.constrained import constrained_fit
 from shtarkov.reference.exact import count_regret, enumerate_regret, log_maxima
 from shtarkov.reference.fourier import fourier_regret
+from shtarkov.reference.inference import exact_table, profile_table
 from shtarkov.reference.polarizer import polarizer_regret
 from shtarkov.reference.prediction import mixture_predictions, nml_predictions
 from shtarkov.reference.sample import sample_log_weights
@@ -14,6 +15,7 @@ __all__ = [
     "constrained_fit",
     "count_regret",
     "enumerate_regret",
+    "exact_table",
     "fourier_regret",
     "jeffreys_score",
     "last_step",
@@ -24,5 +26,6 @@ __all__ = [
     "nml_predictions",
     "polarizer_regret",
     "posterior_mean",
+    "profile_table",
     "sample_log_weights",
 ]
