@@ -1,16 +1,18 @@
 """The classifier behind `MDLLogisticRegression`, which needs no scikit-learn."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from shtarkov._base.arguments import as_positive
 from shtarkov._base.migrations import State
 from shtarkov._base.results import CodeLength
 from shtarkov._base.types import Floats, Positions, Seed
 from shtarkov._choice.last_step import LastStep
-from shtarkov._choice.penalty import NONE_FREE, RidgeProblem
+from shtarkov._choice.penalty import NONE_FREE, RidgeProblem, class_counts
 from shtarkov._choice.posterior import predictive_of
 from shtarkov._choice.predictive import Predictive
 from shtarkov._choice.scaled import Scaled
@@ -124,6 +126,26 @@ def fit_classifier(
         predictive_of(problem, fit),
         (scaled, kept, free),
     )
+
+
+def with_class_weights(data: Dataset, class_weight: object) -> Dataset:
+    """Multiply the counts by a weight for each class."""
+    totals = class_counts(data)
+    assert data.classes is not None
+    classes = data.classes.tolist()
+    if isinstance(class_weight, Mapping):
+        unknown = [label for label in class_weight if label not in classes]
+        # A fold of cross-validation may lack a class, but then it names all that it has.
+        if unknown and not all(label in class_weight for label in classes):
+            raise ValueError(f"class_weight names {unknown[0]!r}, but the classes are {classes}")
+        given = [class_weight.get(label, 1.0) for label in classes]
+        weights = np.array([as_positive(weight, "each class_weight") for weight in given])
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        weights = totals.mean() / totals
+    else:
+        raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}")
+    counts = weights[data.y.astype(np.intp)]
+    return replace(data, counts=counts if data.counts is None else counts * data.counts)
 
 
 def _is_separated(data: Dataset) -> bool:

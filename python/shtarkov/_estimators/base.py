@@ -84,7 +84,12 @@ class LinearClassifier(Stored, ClassifierMixin, BaseEstimator):  # type: ignore[
         return state
 
     def _start_fit(
-        self, X: object, y: object, sample_weight: object, classes: Literal["two", "many"]
+        self,
+        X: object,
+        y: object,
+        sample_weight: object,
+        classes: Literal["two", "many"],
+        penalized: bool,
     ) -> Dataset:
         """Check and code the input, and record its classes and columns."""
         for name in ("coef_", "feature_names_in_"):
@@ -102,7 +107,7 @@ class LinearClassifier(Stored, ClassifierMixin, BaseEstimator):  # type: ignore[
                 table,
                 y,
                 intercept=as_switch(self.fit_intercept, "fit_intercept"),
-                penalized=True,
+                penalized=penalized,
                 formula=self.formula,
                 sample_weight=sample_weight,
                 classes=classes,

@@ -1,14 +1,12 @@
 """Logistic regression with the coefficients confined to a ball."""
 
-import math
-from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
 from shtarkov._base.arguments import as_positive, is_auto
 from shtarkov._estimators.base import LinearClassifier
-from shtarkov._fit.fit import fit, fit_or_bound
+from shtarkov._fit.constrained import ball_attributes, fit_constrained
 
 
 class ConstrainedLogisticRegression(LinearClassifier):
@@ -69,14 +67,9 @@ class ConstrainedLogisticRegression(LinearClassifier):
     def fit(self, X: object, y: object, sample_weight: object = None) -> Self:
         """Fit the model. An integer ``sample_weight`` counts as that many copies of its row."""
         radius = None if is_auto(self.radius, "radius") else as_positive(self.radius, "radius")
-        data = self._start_fit(X, y, sample_weight, "two")
-        count = max(float(data.size), data.total)
-        if data.counts is not None:
-            data = replace(data, counts=data.counts / data.counts.max())
-        result = fit_or_bound(data, count) if radius is None else fit(data, radius=radius)
-        self.norm_ = math.hypot(*result.coef.tolist())
-        self.direction_ = result.coef / (self.norm_ or 1)
-        self.on_boundary_ = result.on_boundary
+        data = self._start_fit(X, y, sample_weight, "two", penalized=radius is not None)
+        result = fit_constrained(data, radius)
+        self.__dict__.update(ball_attributes(result))
         self.intercept_, self.coef_ = np.array([result.intercept]), result.coef[None]
         return self
 

@@ -1,20 +1,18 @@
 """Ridge logistic regression whose penalty is chosen by code length."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from shtarkov._base.arguments import as_nonnegative, as_positive, as_switch, is_auto
+from shtarkov._base.arguments import as_nonnegative, as_switch, is_auto
 from shtarkov._base.migrations import State
 from shtarkov._base.results import CodeLength
 from shtarkov._base.types import Floats
-from shtarkov._choice.classifier import Classifier, fit_classifier
-from shtarkov._choice.penalty import NONE_FREE, class_counts
-from shtarkov._data.dataset import Dataset
+from shtarkov._choice.classifier import Classifier, fit_classifier, with_class_weights
+from shtarkov._choice.penalty import NONE_FREE
 from shtarkov._estimators.base import LinearClassifier
 
 _LAZY = ("code_length_", "code_length_error_", "_code_length")
@@ -105,9 +103,9 @@ class MDLLogisticRegression(LinearClassifier):
         as_switch(self.keep_data, "keep_data")
         for name in ("_classifier", "_code_length"):
             self.__dict__.pop(name, None)
-        data = self._start_fit(X, y, sample_weight, "many")
+        data = self._start_fit(X, y, sample_weight, "many", penalized=given != 0)
         if self.class_weight is not None:
-            data = _with_class_weights(data, self.class_weight)
+            data = with_class_weights(data, self.class_weight)
         free = NONE_FREE
         if self.unpenalized is not None:
             free = data.encoding.positions(self.unpenalized, "unpenalized")
@@ -192,22 +190,3 @@ class MDLLogisticRegression(LinearClassifier):
             if finite
             else self._classifier.predictive.evaluate(self._rows(X), probabilities)
         )
-
-
-def _with_class_weights(data: Dataset, class_weight: object) -> Dataset:
-    totals = class_counts(data)
-    assert data.classes is not None
-    classes = data.classes.tolist()
-    if isinstance(class_weight, Mapping):
-        unknown = [label for label in class_weight if label not in classes]
-        # A fold of cross-validation may lack a class, but then it names all that it has.
-        if unknown and not all(label in class_weight for label in classes):
-            raise ValueError(f"class_weight names {unknown[0]!r}, but the classes are {classes}")
-        given = [class_weight.get(label, 1.0) for label in classes]
-        weights = np.array([as_positive(weight, "each class_weight") for weight in given])
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        weights = totals.mean() / totals
-    else:
-        raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}")
-    counts = weights[data.y.astype(np.intp)]
-    return replace(data, counts=counts if data.counts is None else counts * data.counts)
