@@ -21,6 +21,7 @@ from shtarkov._base.native import core
 from shtarkov._data.basis import Basis
 from shtarkov._data.dataset import Dataset
 from shtarkov._data.scaling import Scaling
+from shtarkov._predict.mixing import unit_design
 from shtarkov._regret.exact import count
 from shtarkov._regret.problem import Problem
 from shtarkov._run import costs
@@ -75,6 +76,14 @@ def count_table() -> Timings:
         groups = count._groups(Problem.checked(1 + RNG.integers(levels, size=size), 1, None, False))
         call = partial(core.count_first_table, np.abs(groups.plan.steps), groups.counts, 0)
         yield (groups.plan.taps, size > count._MOST_PLAIN_ROWS), seconds(call)
+
+
+def refit_site() -> Timings:
+    for width in 5, 20, 60, 150:
+        design = unit_design(Problem.checked(RNG.standard_normal((400, width)), 0.5, None, False))
+        table = core.start_sites(design, np.ones((width, 8)), np.ones(8))
+        call = partial(core.refit_sites, design, np.zeros(200), (400, 400, 247), table, 0)
+        yield (width,), seconds(call) / 400
 
 
 def polarizer_labeling() -> Timings:

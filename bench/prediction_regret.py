@@ -1,15 +1,17 @@
-"""The worst regret that a searching adversary finds against NMLPredictor, less log S."""
+"""The worst regret that a searching adversary finds against NMLPredictor, less log S.
+
+Arguments name the tables to measure: few, many, loose or ball. The default is all.
+"""
 
 import math
+import sys
 
-import numpy as np
-from adversary import Adversary, Floats
-from sklearn.datasets import load_breast_cancer
+from adversary import Adversary, table
 
 import shtarkov
 from bench.harness import write_table
 
-# Columns, T, d, epsilon, intercept, the error asked of log S, and the adversary's effort.
+# Columns, T, d, epsilon or radius, intercept, the error asked of log S, and the adversary's effort.
 Case = tuple[str, int, int, float, bool, float, int]
 FEW: list[Case] = [
     ("Gaussian", 25, 1, 0.5, False, 1e-4, 40),
@@ -58,35 +60,35 @@ LOOSE: list[Case] = [
     ("Gaussian", 100, 3, 0, False, 0.05, 10),
     ("Gaussian", 100, 10, 0, False, 0.1, 30),
 ]
+BALL: list[Case] = [
+    ("Gaussian", 100, 1, 1, False, 0.01, 6),
+    ("Gaussian", 100, 1, 10, False, 0.01, 6),
+    ("Gaussian", 100, 2, 0.3, False, 0.01, 6),
+    ("Gaussian", 100, 2, 2, True, 0.02, 6),
+    ("Gaussian", 100, 5, 1, False, 0.02, 10),
+    ("Gaussian", 200, 5, 5, False, 0.03, 10),
+    ("Gaussian", 200, 10, 3, False, 0.03, 10),
+    ("lognormal", 200, 10, 3, False, 0.05, 10),
+]
 
 
-def design(columns: str, size: int, width: int) -> Floats:
-    X = np.random.default_rng([size, width]).standard_normal((size, width))
-    if columns == "breast cancer":
-        X = load_breast_cancer().data
-        return (X - X.mean(axis=0)) / X.std(axis=0)
-    return {
-        "Gaussian": X,
-        "binary": (X > 0.5).astype(float),
-        "unlike scales": X * np.geomspace(30, 0.1, width),
-        "lognormal": np.exp(1.5 * X),
-    }[columns]
-
-
-def measure(case: Case) -> list[object]:
-    columns, size, width, epsilon, intercept, tol, effort = case
-    X = design(columns, size, width)
+def measure(case: Case, ball: bool) -> list[object]:
+    columns, size, width, strength, intercept, tol, effort = case
+    epsilon, radius = (None, strength) if ball else (strength, None)
+    X = table(columns, size, width)
     method = "enumerate" if size <= 25 else "sample"
-    log_s = shtarkov.regret(X, epsilon, intercept=intercept, method=method, tol=tol, rng=0)
-    predictor = shtarkov.NMLPredictor(X, epsilon, intercept, rng=0)
-    adversary = Adversary(predictor, X, epsilon, intercept)
+    log_s = shtarkov.regret(
+        X, epsilon, radius=radius, intercept=intercept, method=method, tol=tol, rng=0
+    )
+    predictor = shtarkov.NMLPredictor(X, epsilon, intercept, radius=radius)
+    adversary = Adversary(predictor, X, epsilon, intercept, radius=radius)
     worst = adversary.search(effort)[0]
     digits = 3 if tol <= 0.01 else 2
     return [
         columns,
         f"{size:,}",
         f"{width}{' + intercept' * intercept}",
-        f"{epsilon:g}",
+        f"{strength:g}",
         predictor.method,
         len(adversary.results),
         f"{log_s.value:.{digits}f} ± {math.ceil(log_s.error * 10**digits) / 10**digits}",
@@ -95,10 +97,13 @@ def measure(case: Case) -> list[object]:
 
 
 def main() -> None:
-    header = ["columns", "T", "d", "ε", "method", "sequences", "log S", "worst excess"]
-    for name, cases in (("few", FEW), ("many", MANY), ("loose", LOOSE)):
+    tables = {"few": FEW, "many": MANY, "loose": LOOSE, "ball": BALL}
+    for name in sys.argv[1:] or tables:
+        strength = "radius" if name == "ball" else "ε"
+        header = ["columns", "T", "d", strength, "method", "sequences", "log S", "worst excess"]
+        rows = [measure(case, name == "ball") for case in tables[name]]
         note = "In nats; the excess carries the error of log S."
-        write_table(f"prediction-{name}", header, [measure(case) for case in cases], note)
+        write_table(f"prediction-{name}", header, rows, note)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,10 @@ from bench.harness import show_seconds, write_table
 from bench.prediction_rivals import Leader, NumPyMixture, River
 
 EPSILON = 0.5
-SIZES = ((24, 2), (10_000, 1), (200, 2), (1000, 2), (100, 3), (10_000, 2), (10_000, 3), (1000, 10))
+SIZES = (
+    *((24, 2), (10_000, 1), (200, 2), (1000, 2), (100, 3), (10_000, 2), (10_000, 3)),
+    *((350, 7), (1000, 10), (100, 10), (500, 30), (20_000, 15)),
+)
 
 
 def timed(make: Callable[[], Predictor], y: Floats) -> tuple[Predictor, float, Floats]:
@@ -40,7 +43,7 @@ def compare(size: int, width: int) -> list[object]:
             runs += [timed(make, y), timed(make, y)]
         return min(runs, key=lambda run: run[1] + run[2].sum())
 
-    ours, set_up, tenths = best_run(partial(shtarkov.NMLPredictor, X, EPSILON, rng=0))
+    ours, set_up, tenths = best_run(partial(shtarkov.NMLPredictor, X, EPSILON))
     total = set_up + tenths.sum()
     early, late = 2 * tenths[:5].sum() / size, 2 * tenths[5:].sum() / size
     row = [f"{size:,} × {width}", ours.method, *map(show_seconds, (set_up, early, late, total))]

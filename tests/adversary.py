@@ -4,9 +4,24 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
+from sklearn.datasets import load_breast_cancer
 
 from shtarkov._base.types import Floats
-from shtarkov.reference._newton import fit, with_intercept
+from shtarkov.reference._newton import fit, fit_in_ball, with_intercept
+
+
+def table(columns: str, size: int, width: int) -> Floats:
+    """The rows of the measured tables."""
+    X = np.random.default_rng([size, width]).standard_normal((size, width))
+    if columns == "breast cancer":
+        X = load_breast_cancer().data
+        return (X - X.mean(axis=0)) / X.std(axis=0)
+    return {
+        "Gaussian": X,
+        "binary": (X > 0.5).astype(float),
+        "unlike scales": X * np.geomspace(30, 0.1, width),
+        "lognormal": np.exp(1.5 * X),
+    }[columns]
 
 
 class Predictor(Protocol):
@@ -19,19 +34,28 @@ class Adversary:
     """Plays sequences against one predictor, and remembers the regret on each."""
 
     def __init__(
-        self, predictor: Predictor, X: Floats, epsilon: float, intercept: bool, seed: int = 0
+        self,
+        predictor: Predictor,
+        X: Floats,
+        epsilon: float | None,
+        intercept: bool,
+        seed: int = 0,
+        radius: float | None = None,
     ) -> None:
         self.predictor = predictor
         self.rng = np.random.default_rng(seed)
         rows, held = with_intercept(X, intercept)
         scales = np.sqrt(np.mean(rows**2, axis=0))
         self.rows = rows / scales
-        self.penalty = epsilon * held / scales**2
+        self.held, self.epsilon, self.radius = held / scales**2, epsilon, radius
         self.results: list[tuple[float, str, Floats]] = []
 
     def best_fit(self, y: Floats) -> tuple[float, Floats]:
         """The least penalized loss in hindsight, and its weights."""
-        least, w = fit(self.rows, y[None], self.penalty)
+        if self.radius is None:
+            least, w = fit(self.rows, y[None], self.epsilon * self.held)
+        else:
+            least, w = fit_in_ball(self.rows, y[None], self.held, self.radius)
         return float(least[0]), w[0]
 
     def play(self, kind: str, choose: Callable[[int, float], float]) -> float:

@@ -6,12 +6,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from adversary import Adversary
+from adversary import Adversary, table
 from scipy.special import logsumexp
 
 import shtarkov
 from shtarkov import NMLPredictor
-from shtarkov._predict import grid
+from shtarkov._predict import grid, separable
 from shtarkov._regret.problem import Problem
 
 
@@ -89,7 +89,7 @@ def test_moving_grid_matches_its_twin(moving):
         (gaussian(25, 2), 2.0, False, "moving grid", 0.02),
         (gaussian(25, 3), 0.2, False, "fixed grid", 0.05),
         (gaussian(25, 2) * [100, 0.1], 0.5, False, "fixed grid", 0.02),
-        (gaussian(25, 5), 0.5, False, "propagation", 0.5),
+        (gaussian(25, 5), 0.5, False, "propagation", 0.3),
     ],
 )
 def test_worst_regret_against_enumeration(X, epsilon, intercept, method, within):
@@ -108,7 +108,7 @@ def test_worst_regret_against_enumeration(X, epsilon, intercept, method, within)
         (10_000, 2, 0.5, False, 0.02),
         (500, 2, 0.5, True, 0.02),
         (1000, 3, 0.5, False, 0.05),
-        (300, 10, 0.5, False, 1.0),
+        (300, 10, 0.5, False, 0.5),
     ],
 )
 def test_worst_regret_on_long_horizons(size, width, epsilon, intercept, within):
@@ -124,6 +124,86 @@ def test_worst_regret_on_heavy_tails():
     log_s = shtarkov.regret(X, 1.0, method="sample", tol=0.01, rng=0)
     worst = Adversary(NMLPredictor(X, 1.0), X, 1.0, False).search(10)[0]
     assert worst < log_s.value - log_s.error + 0.05
+
+
+@pytest.mark.parametrize(
+    ("X", "epsilon", "log_s"),
+    [
+        (table("Gaussian", 200, 5), 0.005, 13.50),
+        (table("Gaussian", 200, 10), 0.005, 25.85),
+        (table("lognormal", 300, 10), 0.5, 23.99),
+        (table("unlike scales", 300, 10), 0.5, 17.14),
+    ],
+)
+def test_within_a_tenth_of_a_nat_for_each_weight_where_the_penalty_is_weak(X, epsilon, log_s):
+    worst = Adversary(NMLPredictor(X, epsilon), X, epsilon, False).search(2)[0]
+    assert log_s - 0.05 < worst < log_s + 0.1 * X.shape[1]
+
+
+@pytest.mark.parametrize(("size", "width"), [(40, 2), (15, 3)])
+def test_the_cones_are_the_separable_labelings(size, width):
+    X = gaussian(size, width)
+    centres, margins = separable.cone_centres(np.r_[X, -2 * X[:3], np.zeros((1, width))])
+    covers_count = 2 * sum(math.comb(size - 1, k) for k in range(width))
+    assert len(np.unique(centres @ X.T > 0, axis=0)) == len(centres) == covers_count
+    np.testing.assert_allclose(margins, np.abs(centres @ np.r_[X, 2 * X[:3]].T).min(axis=1))
+
+
+def test_the_narrowest_cones_are_served():
+    X = table("Gaussian", 300, 2)
+    predictor = pickle.loads(pickle.dumps(NMLPredictor(X, 0)))
+    centres, margins = separable.cone_centres(X)
+    for centre in centres[np.argsort(margins)[:8]]:
+        assert regret_on(predictor, X, X @ centre > 0, 0) < 7.36 + 0.3
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_exact_regret_on_a_ball(intercept):
+    X = gaussian(7, 2)
+    predictor = NMLPredictor(X, intercept=intercept, radius=1.5)
+    for labels in itertools.product((0, 1), repeat=7):
+        made = predictor.play(labels)
+        length = shtarkov.code_length(X, labels, radius=1.5, intercept=intercept).value
+        assert -np.log(np.where(labels, made, 1 - made)).sum() == pytest.approx(length, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("width", "radius", "within"), [(1, 0.2, 0.25), (1, 10, 0.15), (2, 2, 0.4), (5, 1, 0.5)]
+)
+def test_worst_regret_on_a_ball(width, radius, within):
+    X = gaussian(25, width)
+    log_s = shtarkov.regret(X, radius=radius, tol=1e-4).value
+    worst = Adversary(NMLPredictor(X, radius=radius), X, None, False, radius=radius).search(4)[0]
+    assert log_s - 0.05 < worst < log_s + within
+
+
+@pytest.mark.parametrize("width", [1, 6])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("radius", [0, 1e-12, 1e-3, 1e4, 1e200, math.inf])
+def test_any_radius_gives_probabilities(radius, intercept, width):
+    predictor = NMLPredictor(gaussian(30, width), intercept=intercept, radius=radius)
+    made = predictor.play(coin_flips(30))
+    assert ((made > 0) & (made < 1)).all() and made[0] == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("classes", [(0, 1), (1, 2), ("no", "yes"), (-1, 1)])
+def test_play_takes_any_two_classes_and_starts_from_the_first_row(classes):
+    X, y = gaussian(40, 6), coin_flips(40)
+    predictor = NMLPredictor(X, 0.5)
+    expected = predictions(predictor, y)
+    np.testing.assert_array_equal(predictor.play(np.array(classes)[y]), expected)
+    assert predictor.played == 40
+
+
+def test_a_refused_play_loses_no_round():
+    predictor = NMLPredictor([1.0, 2.0, 3.0], 0.5)
+    predictor.update(1)
+    for y in [0, 1], [0, 1, 2]:
+        with pytest.raises(ValueError, match=r"\by has"):
+            predictor.play(y)
+    with pytest.raises(ValueError, match="play"):
+        predictor.update(2)
+    assert predictor.played == 1
 
 
 def test_coin_regret_for_every_count():
@@ -187,13 +267,14 @@ def test_one_huge_row_does_not_hide_the_others():
     assert loss < without.value + math.log(2) + 0.05
 
 
-@pytest.mark.parametrize(("size", "width"), [(10, 2), (40, 1), (400, 3), (40, 6)])
-def test_reset_copy_and_pickle_keep_the_predictions(size, width):
+@pytest.mark.parametrize(("size", "width"), [(10, 2), (40, 1), (400, 3), (40, 6), (300, 6)])
+@pytest.mark.parametrize("options", [{"epsilon": 0.5}, {"radius": 2}])
+def test_reset_copy_and_pickle_keep_the_predictions(size, width, options):
     X, y = gaussian(size, width), coin_flips(size)
-    predictor = NMLPredictor(X, 0.5, rng=3)
+    predictor = NMLPredictor(X, **options)
     expected = predictions(predictor, y)
-    same_seed = NMLPredictor(pd.DataFrame(X), 0.5, rng=3)
-    np.testing.assert_array_equal(predictions(same_seed, 2 * y - 1), expected)
+    from_frame = NMLPredictor(pd.DataFrame(X), **options)
+    np.testing.assert_array_equal(predictions(from_frame, 2 * y - 1), expected)
     predictions(predictor, y[:5])
     predictor.predict()
     clones = copy.copy(predictor), copy.deepcopy(predictor), pickle.loads(pickle.dumps(predictor))
@@ -223,7 +304,10 @@ def test_a_bad_label_is_refused_and_not_counted(label):
 
 
 def test_bad_arguments_are_refused():
-    for epsilon in (-1, math.nan, None):
+    for options in {}, {"epsilon": 1, "radius": 1}:
+        with pytest.raises(ValueError, match="exactly one of"):
+            NMLPredictor([1.0], **options)
+    for epsilon in (-1, math.nan):
         with pytest.raises(ValueError, match="epsilon must be"):
             NMLPredictor([1.0], epsilon)
     with pytest.raises(ValueError, match="NaN at row 1"):

@@ -13,7 +13,15 @@ Atoms atoms_in(State& table) {
   return {table.mutable_data(), table.shape(1), int(table.shape(0)) - Atoms::first_coordinate};
 }
 
-Posteriors posteriors_in(State& table) { return {table.mutable_data(), table.shape(1)}; }
+SiteTable sites_in(State& table) { return {table.mutable_data(), table.shape(1)}; }
+
+std::span<const double> seen(const Array& labels) { return {labels.data(), size_t(labels.size())}; }
+
+using SweepFields = std::tuple<Index, Index, Index>;
+Sweep sweep_of(const SweepFields& fields) {
+  const auto [refits, rows, stride] = fields;
+  return {refits, rows, stride};
+}
 
 }  // namespace
 
@@ -26,8 +34,7 @@ const Registration predict_bindings([](py::module_& module) {
       [](const DesignArrays& arrays, const Array& labels, Index until, const Array& start,
          double depth, double spacing, Index budget, int threads) {
         const Design design = view(arrays);
-        const std::span seen(labels.data(), labels.size());
-        const GridPlan plan{seen, until, start.data(), depth, spacing, budget};
+        const GridPlan plan{seen(labels), until, start.data(), depth, spacing, budget};
         std::vector<double> table;
         run_released(threads, [&] { table = build_grid(design, plan); });
         const Index fields = Atoms::first_coordinate + design.dimension();
@@ -62,46 +69,47 @@ const Registration predict_bindings([](py::module_& module) {
       "atoms"_a.noconvert(), "rows"_a, "t"_a, "label"_a);
 
   module.def(
-      "start_posteriors",
-      [](const DesignArrays& arrays, const Array& variances) {
-        const Index priors = variances.shape(1);
-        auto table = start_posteriors(view(arrays), variances.data(), priors);
-        const Index fields = std::ssize(table) / priors;
-        return to_array(std::move(table), {fields, priors});
+      "start_sites",
+      [](const DesignArrays& arrays, const Array& precisions, const Array& bounds) {
+        const Index penalties = bounds.size();
+        auto table = start_sites(view(arrays), precisions.data(), bounds.data(), penalties);
+        const Index fields = std::ssize(table) / penalties;
+        return to_array(std::move(table), {fields, penalties});
       },
-      "design"_a, "variances"_a);
+      "design"_a, "precisions"_a, "bounds"_a);
 
   module.def(
-      "predict_posteriors",
-      [](const DesignArrays& arrays, Index t, State table) {
-        return predict(view(arrays), t, posteriors_in(table));
+      "mean_response",
+      [](const DesignArrays& arrays, State table) {
+        return mean_response(view(arrays), sites_in(table));
       },
-      "design"_a, "t"_a, "posteriors"_a.noconvert());
+      "design"_a, "table"_a.noconvert());
 
   module.def(
-      "observe_posteriors",
-      [](const DesignArrays& arrays, const Array& labels, Index refits, State table) {
-        const Design design = view(arrays);
-        const Posteriors posteriors = posteriors_in(table);
-        run_released(
-            0, [&] { observe(design, labels.data(), labels.size() - 1, refits, posteriors); });
-      },
-      "design"_a, "labels"_a, "refits"_a, "posteriors"_a.noconvert());
-
-  module.def(
-      "play_sequences",
-      [](const DesignArrays& arrays, const Array& sequences, Index refits, State table,
+      "refit_sites",
+      [](const DesignArrays& arrays, const Array& labels, const SweepFields& sweep, State table,
          int threads) {
         const Design design = view(arrays);
-        const Posteriors start = posteriors_in(table);
-        const Index count = sequences.shape(0);
-        std::vector<double> result;
-        run_released(threads, [&] {
-          result = play_sequences(design, sequences.data(), count, refits, start, threads);
-        });
-        return to_array(std::move(result), {count, start.priors});
+        const SiteTable sites = sites_in(table);
+        run_released(threads, [&] { refit_sites(design, seen(labels), sweep_of(sweep), sites); });
       },
-      "design"_a, "sequences"_a, "refits"_a, "posteriors"_a.noconvert(), "threads"_a);
+      "design"_a, "labels"_a, "sweep"_a, "table"_a.noconvert(), "threads"_a);
+
+  module.def(
+      "predict_sites",
+      [](const DesignArrays& arrays, Index t, State table) {
+        return predict(view(arrays), t, sites_in(table));
+      },
+      "design"_a, "t"_a, "table"_a.noconvert());
+
+  module.def(
+      "observe_sites",
+      [](const DesignArrays& arrays, const Array& labels, const SweepFields& sweep, State table) {
+        const Design design = view(arrays);
+        const SiteTable sites = sites_in(table);
+        run_released(0, [&] { observe(design, seen(labels), sweep_of(sweep), sites); });
+      },
+      "design"_a, "labels"_a, "sweep"_a, "table"_a.noconvert());
 });
 
 }  // namespace shtarkov::bindings

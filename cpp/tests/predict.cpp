@@ -6,6 +6,7 @@
 #include "methods/predict/grid.hpp"
 #include "methods/predict/logistic_normal.hpp"
 #include "methods/predict/propagation.hpp"
+#include "methods/predict/row_factor.hpp"
 #include "tests/support/check.hpp"
 
 using namespace shtarkov;
@@ -66,22 +67,63 @@ void equalized_grid_has_the_regret_of_a_coin() {
   }
 }
 
-// Two coins, seen through a rotation, so that the evidence is a product of two integrals.
-void propagation_finds_the_evidence_of_each_prior() {
-  constexpr int size = 40, priors = 8;
-  std::vector<double> rows, labels, variances;
-  for (int t = 0; t < size; ++t) {
-    rows.insert(rows.end(), {t % 2 ? 0.6 : -0.8, t % 2 ? 0.8 : 0.6});
-    labels.push_back(t % 2 ? t % 4 == 1 : t % 10 == 2);
+// log E psi for the label 1, by the trapezoid rule and bisection for each refit.
+double log_mean_gain(double mean, double variance, double v) {
+  double total = 0;
+  for (double u = -12; u < 12; u += 0.01) {
+    const double m = mean + u * std::sqrt(variance);
+    double low = 0, high = 1;
+    for (int k = 0; k < 50; ++k) {
+      const double residual = (low + high) / 2;
+      (expit(-m - v * residual) > residual ? low : high) = residual;
+    }
+    total += std::exp(-softplus(-m - v * low) - v * low * low / 2 - u * u / 2);
   }
-  for (int k = 0; k < 2 * priors; ++k) variances.push_back(0.02 * (1 << k % priors));
-  const double metric[] = {1, 1};
-  const Design design{rows.data(), size, {metric, 2, false}};
-  std::vector<double> table = start_posteriors(design, variances.data(), priors);
-  const auto evidence = play_sequences(design, labels.data(), 1, size, {table.data(), priors}, 1);
-  for (int k = 0; k < priors; ++k) {
-    const double exact = normal_mean(0, variances[k], 10, 10) * normal_mean(0, variances[k], 4, 16);
-    CHECK_NEAR(evidence[k], std::log(exact), 0.01);
+  return std::log(total * 0.01 / std::sqrt(2 * std::numbers::pi));
+}
+
+// The closed form is exact at v = 0, and otherwise good to 8% at two standard deviations.
+void the_refit_gain_matches_quadrature() {
+  using V = Pack<double>;
+  for (const double v : {0.0, 0.05, 1.0, 30.0, 1e4}) {
+    for (const double variance : {0.01, 2.0, 3 * v + 10}) {
+      for (const double place : {-2.0, -0.5, 0.0, 1.0}) {
+        const double mean = place * std::sqrt(3 + variance + v), unit = std::sqrt(1 + variance + v);
+        const auto at = [&](double by, double more) {
+          return log_mean_gain(mean + by, variance, v + more);
+        };
+        const RowFactor<V> got =
+            RefitGain<V>(broadcast<V>(variance), broadcast<V>(v))(broadcast<V>(mean));
+        const double h = 0.01 * unit, k = 1e-4 * (1 + v), allowed = 1e-3 + 0.08 * v / (v + 1);
+        const double slope = (at(h, 0) - at(-h, 0)) / (2 * h);
+        const double curvature = (2 * at(0, 0) - at(h, 0) - at(-h, 0)) / (h * h);
+        const double stiffness = 2 * (at(0, k) - at(0, 0)) / k + curvature - slope * slope;
+        CHECK_NEAR(got.log_mean[0], at(0, 0), allowed);
+        CHECK_NEAR(got.slope[0] * unit, slope * unit, allowed);
+        CHECK_NEAR(got.curvature[0] * unit * unit, curvature * unit * unit, 4 * allowed);
+        CHECK_NEAR(got.stiffness[0] * unit * unit, stiffness * unit * unit, 0.02 + 4 * allowed);
+      }
+    }
+  }
+}
+
+// A coin under a penalty. Once every label is seen, the sum has one term: exp F.
+void the_last_sum_is_the_best_fit() {
+  constexpr int size = 40, ones = 31, penalties = 8;
+  const std::vector<double> rows(size, 1), bounds(penalties, 1);
+  std::vector<double> labels(size), precisions;
+  std::fill_n(labels.begin(), ones, 1);
+  for (int k = 0; k < penalties; ++k) precisions.push_back(0.02 * (1 << k));
+  const double metric = 1;
+  const Design design{rows.data(), size, {&metric, 1, false}};
+  std::vector<double> table = start_sites(design, precisions.data(), bounds.data(), penalties);
+  refit_sites(design, labels, {20 * size, size, 1}, {table.data(), penalties});
+  for (int k = 0; k < penalties; ++k) {
+    double best = -HUGE_VAL;
+    for (double w = 0; w < 2; w += 1e-3) {
+      best = std::max(best, ones * w - size * softplus(w) - precisions[k] * w * w / 2);
+    }
+    CHECK_NEAR(table[table.size() - penalties + k], best, 0.01);
   }
 }
 
@@ -90,5 +132,6 @@ void propagation_finds_the_evidence_of_each_prior() {
 void run_tests() {
   logistic_normal_matches_quadrature();
   equalized_grid_has_the_regret_of_a_coin();
-  propagation_finds_the_evidence_of_each_prior();
+  the_refit_gain_matches_quadrature();
+  the_last_sum_is_the_best_fit();
 }

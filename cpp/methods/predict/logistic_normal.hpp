@@ -11,15 +11,16 @@ struct LogisticNormal {
   V slope;            // d/dmean of its log
   V curvature;        // minus the second derivative
 
-  // expit(z) is within 8e-7 of sum_k share_k Phi(steepness_k z), a least-squares fit, and each of
-  // those has a closed form. The fit has the wrong tail, but expit(z) = e^z expit(-z) turns a mean
-  // below -variance / 2 into one above it.
+  // expit(z) is within 8e-7 of sum_k share_k Phi(steepness_k z), a least-squares fit.
+  static constexpr int terms = 5;
+  static constexpr double share[terms] = {0.022699838325, 0.203553139471, 0.427386794926,
+                                          0.299940854416, 0.046419372862};
+  static constexpr double steepness[terms] = {0.290840830325, 0.409359132775, 0.573278652640,
+                                              0.799608053255, 1.117505281171};
+
+  // Each of those terms has a closed form. The fit has the wrong tail, but expit(z) = e^z expit(-z)
+  // turns a mean below -variance / 2 into one above it.
   SHTARKOV_INLINE LogisticNormal(V mean, V variance) {
-    constexpr int terms = 5;
-    constexpr double share[terms] = {0.022699838325, 0.203553139471, 0.427386794926, 0.299940854416,
-                                     0.046419372862};
-    constexpr double steepness[terms] = {0.290840830325, 0.409359132775, 0.573278652640,
-                                         0.799608053255, 1.117505281171};
     const auto reflected = mean < -variance / 2;
     const V centre = select(reflected, -mean - variance, mean);
     const auto below = centre < 0;
@@ -46,7 +47,6 @@ struct LogisticNormal {
   // No less than about e^-300, so that its logarithm is finite.
   V value() const { return mass * exp_in_range(max(log_scale, broadcast<V>(-300))); }
 
- private:
   // Phi(-x) / phi(x) for x >= 0, to a relative 4e-8.
   static SHTARKOV_INLINE V mills_ratio(V x) {
     static constexpr std::array<double, 10> series = {

@@ -1,33 +1,49 @@
-// Bayesian logistic regression under several Gaussian priors at once, one in each lane, by
-// expectation propagation: each row seen is replaced by a Gaussian site in z = x.w, chosen so that
-// the posterior has the mean and variance of z that the row itself would give it.
+// Expectation propagation for the sum of exp F over all continuations of the labels seen, under
+// several penalties at once, one in each lane. docs/prediction.md has the mathematics.
+//
+// Over those labelings the maximizer is taken to be normal with covariance C - K, and the Hessian
+// there to be K^-1. Each row, seen or not, has a Gaussian site in z = x.w for C and a precision for
+// K. With K = 0 this is ordinary expectation propagation for a Bayesian posterior.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "data/design.hpp"
 
 namespace shtarkov {
 
-// A row-major table with one column for each prior; row 0 holds the logs of their weights.
-struct Posteriors {
-  double* table;
-  Index priors;  // a multiple of mixture_padding
+// A row-major table with one column for each penalty. Row 0 holds the logs of their weights in the
+// mixture, row 1 their log odds of the next label, and the last row their logs of the sum.
+struct SiteTable {
+  double* entries;
+  Index penalties;  // a multiple of mixture_padding
 };
 
-// The table before any label. `variances` is row-major, dimension by priors.
-std::vector<double> start_posteriors(const Design& design, const double* variances, Index priors);
+struct Sweep {
+  Index refits;  // of sites, in rotation
+  Index rows;    // the first this many take part
+  Index stride;  // from one to the next
+};
 
-// The mixture's probability that row t has the label 1. A round is one call of this, then
-// observe().
-double predict(const Design& design, Index t, const Posteriors& posteriors);
+// A first guess before any label, for a design whose columns are orthogonal, of unit mean square.
+// `precisions` is row-major, dimension by penalties. For a ball, each lane adds a multiple of the
+// metric to its penalty, so as to hold the mean of metric.w^2 at its entry of `bounds`.
+std::vector<double> start_sites(const Design& design, const double* precisions,
+                                const double* bounds, Index penalties);
 
-// Takes in labels[t], then refits `refits` of the sites so far, in rotation.
-void observe(const Design& design, const double* labels, Index t, Index refits,
-             const Posteriors& posteriors);
+// The mean of x'Kx over the rows, in the first column.
+double mean_response(const Design& design, const SiteTable& table);
 
-// Plays each of `count` sequences on a copy of the table, and returns the final rows 0.
-std::vector<double> play_sequences(const Design& design, const double* sequences, Index count,
-                                   Index refits, const Posteriors& start, int threads);
+// Refits sites to the labels seen.
+void refit_sites(const Design& design, std::span<const double> labels, const Sweep& sweep,
+                 const SiteTable& table);
+
+// The mixture's probability that row t has the label 1, from that row's cavity. It sets row 1.
+double predict(const Design& design, Index t, const SiteTable& table);
+
+// Takes in the last of the labels: reweights the lanes by row 1, and refits.
+void observe(const Design& design, std::span<const double> labels, const Sweep& sweep,
+             const SiteTable& table);
 
 }  // namespace shtarkov

@@ -55,11 +55,30 @@ def _plain(value: Any) -> Any:
 
 def _name_the_strategy(state: State) -> State:
     """0.1 told its strategies apart by their classes, and their attributes tell them too."""
-    state["_strategy"] = state.pop("_forecaster")
-    marks = {"_levels": "exact", "_until": "moving grid", "_atoms": "fixed grid"}
-    marks |= {"_posteriors": "propagation"}
-    kind = next((kind for key, kind in marks.items() if key in state["_strategy"]), "coin")
-    return {**state, "kind": kind}
+    strategy = state["_strategy"] = state.pop("_forecaster")
+    if "_posteriors" in strategy:
+        strategy["kind"] = "propagation"
+        _keep_the_bayesian_mixture(strategy)
+    elif "_atoms" in strategy:
+        strategy |= (
+            {"kind": "moving grid", "_waived": 0.0}
+            if "_until" in strategy
+            else {"kind": "fixed grid"}
+        )
+    else:
+        strategy["kind"] = "exact" if "_levels" in strategy else "coin"
+    return state
+
+
+def _keep_the_bayesian_mixture(strategy: State) -> None:
+    """0.1's propagation is today's with no sites for the Hessian: its tables, padded with zeros."""
+    import numpy as np
+
+    (size, rank), refits = strategy["_design"]["rows"].shape, strategy.pop("_refits")
+    padding = ((0, rank * (rank + 1) // 2 + 2 * size + 3), (0, 0))
+    strategy["_prior"] = np.pad(strategy["_prior"], padding)
+    strategy["_table"], strategy["_outcomes"] = np.pad(strategy.pop("_posteriors"), padding), []
+    strategy["_effort"] = dict(least=refits, most=refits, early=0, looks_ahead=False, stride=0)
 
 
 def _add_encoding(state: State) -> State:

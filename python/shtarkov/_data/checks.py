@@ -121,7 +121,7 @@ def as_label(label: object, played: int) -> bool:
     if not (isinstance(label, int | float | np.bool_ | numbers.Real) and label in (1, 0, -1)):
         raise ValueError(
             f"label must be 1 or True for one class, and 0, -1 or False for the other, "
-            f"not {label!r} (round {played})"
+            f"not {label!r} (round {played}). play(y) takes a whole sequence of any two classes"
         )
     return bool(label == 1)
 

@@ -28,18 +28,24 @@ _FEW_ATOMS, _MANY_ATOMS = 30_000, 200_000
 _FIXED_WORK = 500_000_000  # atoms times rows
 
 
-def grid_strategy(design: Design, intercept: bool) -> "FixedGrid":
-    """A grid that follows the labels, unless one for all labelings is better and affordable."""
+def grid_strategy(design: Design, intercept: bool, waived: float = 0.0) -> "FixedGrid":
+    """A grid that follows the labels, unless one for all labelings is better and affordable.
+
+    The prior pays only the part of the penalty above ``waived``, which suits a ball.
+    """
     size, rank = design.rows.shape
-    moving = MovingGrid(with_least_penalty(design, intercept, 5.0 * size))
+    moving = MovingGrid(with_least_penalty(design, intercept, 5.0 * size), waived)
     largest, mean = moving.corrections()
     if rank > 1 and largest < _SMALL_EVERYWHERE:
         return moving
     budget = min(_FEW_ATOMS if mean < _SMALL_ON_AVERAGE else _MANY_ATOMS, _FIXED_WORK // size)
-    return _fixed_grid(with_least_penalty(design, intercept, 1000.0 * size**2), budget) or moving
+    return (
+        _fixed_grid(with_least_penalty(design, intercept, 1000.0 * size**2), budget, waived)
+        or moving
+    )
 
 
-def _fixed_grid(design: Design, budget: int) -> "FixedGrid | None":
+def _fixed_grid(design: Design, budget: int, waived: float) -> "FixedGrid | None":
     size, rank = design.rows.shape
     # At a maximizer, twice the penalty is sum |z| expit(-|z|) at most, and that is under 0.28 T.
     depth = ((0.28 * size) ** 0.5 + 5.5) ** 2 / 2
@@ -58,7 +64,22 @@ def _fixed_grid(design: Design, budget: int) -> "FixedGrid | None":
     dropped = atoms[_LOG_WEIGHT] == core.log_weight_of_padding
     kept = np.count_nonzero(~dropped)
     order = np.argsort(dropped, kind="stable")[: kept + -kept % core.mixture_padding]
-    return FixedGrid(design, atoms.take(order, axis=1))
+    return FixedGrid(design, _waive(design, atoms.take(order, axis=1), waived))
+
+
+def table_of_atoms(points: Floats, weights: Floats) -> Floats:
+    """A mixture of the models with these coefficients, in the layout of the core."""
+    count, rank = points.shape
+    atoms = np.zeros((_COORDINATES.start + rank, count + -count % core.mixture_padding))
+    atoms[_LOG_WEIGHT, count:], atoms[_FACTOR] = core.log_weight_of_padding, 1
+    atoms[_LOG_WEIGHT, :count], atoms[_COORDINATES, :count] = np.log(weights), points.T
+    return atoms
+
+
+def _waive(design: Design, atoms: Floats, waived: float) -> Floats:
+    if waived:
+        atoms[_LOG_WEIGHT] += np.minimum(design.metric @ atoms[_COORDINATES] ** 2 / 2, waived)
+    return atoms
 
 
 def _build(
@@ -105,12 +126,16 @@ class MovingGrid(FixedGrid):
 
     method = "moving grid"
 
-    def __init__(self, design: Design) -> None:
-        self._design = design
+    def __init__(self, design: Design, waived: float) -> None:
+        self._design, self._waived = design, waived
         # The grid must also hold the posterior after the most surprising label.
         self._depth = 9 - np.log(least_probability(len(design.rows)))
         atoms, self._first_until = self._rebuilt(np.empty(0), np.zeros(len(design.metric)))
         super().__init__(design, atoms)
+
+    def prior_mass(self) -> float:
+        """The integral of the prior, which is near the Shtarkov sum."""
+        return float(self._prior[_FACTOR] @ np.exp(self._prior[_LOG_WEIGHT]))
 
     def corrections(self) -> tuple[float, float]:
         """The largest size of the prior's correction, and its mean under the prior."""
@@ -147,7 +172,7 @@ class MovingGrid(FixedGrid):
             until = t + ahead
             atoms = _build(self._design, labels, until, start, self._depth, spacing, budget)
             if atoms.size:
-                return atoms, until
+                return _waive(self._design, atoms, self._waived), until
             if ahead > 8:
                 ahead = max(ahead // 8, 8)
             else:

@@ -16,9 +16,12 @@ def unit_design(problem: Problem) -> Design:
     """The design with columns of unit mean square, less the weights that cannot matter."""
     size = problem.data.size
     rows, metric = problem.design.rows * math.sqrt(size), problem.design.metric * size
-    # A weight gains at most (sum |x|)^2 / (2 metric) on any labeling.
-    matters = np.abs(rows).sum(axis=0) ** 2 > 2 * _NEGLIGIBLE * metric
-    return Design(np.ascontiguousarray(rows[:, matters]), metric[matters], False)
+    # On any labeling a weight gains at most s^2 / (2 metric), or s / sqrt(metric) in a ball, where
+    # s is the sum of |x|.
+    ball = problem.design.ball
+    matters = np.abs(rows).sum(axis=0) ** 2 > (_NEGLIGIBLE if ball else 2) * _NEGLIGIBLE * metric
+    metric = metric[matters]
+    return Design(np.ascontiguousarray(rows[:, matters]), metric, ball and bool(metric.any()))
 
 
 def with_least_penalty(design: Design, intercept: bool, largest_margin: float) -> Design:

@@ -1,19 +1,23 @@
 """Sequential prediction with the least worst-case regret."""
 
 import copy
+from typing import Any
 
 import numpy as np
 
-from shtarkov._base.arguments import as_nonnegative
+from shtarkov._base.arguments import as_generator
 from shtarkov._base.errors import LimitError
 from shtarkov._base.migrations import State, Stored
 from shtarkov._base.types import Floats, Seed
 from shtarkov._data.basis import Design
-from shtarkov._data.checks import as_label
-from shtarkov._predict import exact, grid, propagation
+from shtarkov._data.checks import as_label, as_labels
+from shtarkov._predict import exact, grid, propagation, separable
 from shtarkov._predict.mixing import unit_design
 from shtarkov._predict.strategy import Strategy
 from shtarkov._regret.problem import Problem
+
+# A penalty that is waived inside the ball is best somewhat stiffer than one that is not.
+_BALL_STIFFENING = 1.5
 
 
 class NMLPredictor(Stored):
@@ -22,18 +26,20 @@ class NMLPredictor(Stored):
     The regret on a sequence is the summed log loss of the predictions, less the least
     ``loss + epsilon * |w|^2`` of any weights in hindsight. No predictor can keep it below
     ``regret(X, epsilon)`` on all sequences. Up to 24 rows this one attains that value on every
-    sequence; beyond, it is a Bayesian mixture that comes close.
+    sequence; beyond, it comes close.
 
     Parameters
     ----------
     X : array_like, shape (T, d)
         The rows, in the order in which they will be played. They are used as given.
-    epsilon : float
+    epsilon : float, optional
         The penalty on the weights that the predictor competes with; 0 for none.
     intercept : bool, default False
         Whether those weights include an unpenalized intercept.
     rng : int or numpy.random.Generator, optional
-        Seeds the choice of prior in the method ``"propagation"``. The others draw nothing.
+        Has no effect, since no method draws anything.
+    radius : float, optional
+        A bound on the norm of those weights, in place of a penalty. Give it or ``epsilon``.
 
     Attributes
     ----------
@@ -60,13 +66,22 @@ class NMLPredictor(Stored):
     0.612
     >>> predictor
     NMLPredictor(1 of 3 rounds played, exact)
+    >>> predictor.play(["yes", "yes", "no"]).round(3)
+    array([0.5  , 0.612, 0.3  ])
     """
 
     def __init__(
-        self, X: object, epsilon: float, intercept: bool = False, rng: Seed = None
+        self,
+        X: object,
+        epsilon: float | None = None,
+        intercept: bool = False,
+        rng: Seed = None,
+        *,
+        radius: float | None = None,
     ) -> None:
-        problem = Problem.checked(X, as_nonnegative(epsilon, "epsilon"), None, intercept)
-        self._strategy = _choose(problem, rng)
+        as_generator(rng)
+        problem = Problem.checked(X, epsilon, radius, intercept)
+        self._strategy = _choose(problem)
         self._labels = np.zeros(problem.data.size)
         self._played = 0
         self._probability: float | None = None
@@ -103,6 +118,20 @@ class NMLPredictor(Stored):
         self._probability = None
         self._strategy.observe(self._labels[: self._played])
 
+    def play(self, y: object) -> Floats:
+        """Play a whole sequence from the first row, and return P(1) as predicted before each label.
+
+        ``y`` has a label for each row, of any two classes; the later class counts as 1. Labels
+        revealed before are forgotten, and afterwards all rounds have been played.
+        """
+        labels = as_labels(y, self.horizon).values
+        self.reset()
+        probabilities = np.empty(self.horizon)
+        for t, label in enumerate(labels.tolist()):
+            probabilities[t] = self.predict()
+            self.update(label)
+        return probabilities
+
     def reset(self) -> None:
         """Forget the labels and go back to the first row."""
         self._strategy.reset()
@@ -118,15 +147,10 @@ class NMLPredictor(Stored):
     __deepcopy__ = __copy__
 
     def _state(self) -> State:
-        kind = next(kind for kind, cls in _KINDS.items() if cls is type(self._strategy))
-        return {**vars(self), "kind": kind}
+        return {**vars(self), "_strategy": _stored(self._strategy)}
 
     def _restore(self, state: State) -> None:
-        strategy, stored = object.__new__(_KINDS[state.pop("kind")]), state["_strategy"]
-        if "_design" in stored:
-            stored["_design"] = Design(**stored["_design"])
-        vars(strategy).update(stored)
-        vars(self).update(state, _strategy=strategy)
+        vars(self).update(state, _strategy=_restored(state["_strategy"]))
 
     def __repr__(self) -> str:
         return f"NMLPredictor({self._played} of {self.horizon} rounds played, {self.method})"
@@ -153,10 +177,31 @@ _KINDS: dict[str, type[Strategy]] = {
     "fixed grid": grid.FixedGrid,
     "moving grid": grid.MovingGrid,
     "propagation": propagation.Propagation,
+    "grid and cones": separable.GridAndCones,
 }
 
 
-def _choose(problem: Problem, rng: Seed) -> Strategy:
+def _stored(part: Any) -> Any:
+    """A strategy or one of its attributes, as plain data."""
+    if isinstance(part, Design):
+        return {"rows": part.rows, "metric": part.metric, "ball": part.ball}
+    for kind, cls in _KINDS.items():
+        if type(part) is cls:
+            return {"kind": kind} | {name: _stored(item) for name, item in vars(part).items()}
+    return part
+
+
+def _restored(part: Any) -> Any:
+    if not isinstance(part, dict):
+        return part
+    if "kind" not in part:
+        return Design(**part) if "rows" in part else propagation.Effort(**part)
+    strategy = object.__new__(_KINDS[part.pop("kind")])
+    vars(strategy).update({name: _restored(item) for name, item in part.items()})
+    return strategy
+
+
+def _choose(problem: Problem) -> Strategy:
     if problem.rank == 0:
         return _Coin()
     if problem.data.size <= exact.MAX_ROWS:
@@ -169,5 +214,15 @@ def _choose(problem: Problem, rng: Seed) -> Strategy:
             f"on more than {exact.MAX_ROWS} rows: keep fewer columns"
         )
     if rank > grid.MAX_RANK:
-        return propagation.Propagation(design, problem.data.intercept, rng)
-    return grid.grid_strategy(design, problem.data.intercept) if rank else _Coin()
+        return propagation.Propagation(design, problem.data.intercept)
+    if design.ball:
+        # On a ball, F is at most the F of any penalty plus that penalty's value on the boundary.
+        multiplier = _BALL_STIFFENING * propagation.ball_multiplier(design, problem.data.intercept)
+        penalized = Design(design.rows, multiplier * design.metric, False)
+        return grid.grid_strategy(penalized, problem.data.intercept, waived=multiplier / 2)
+    if rank == 0:
+        return _Coin()
+    strategy = grid.grid_strategy(design, problem.data.intercept)
+    if strategy.method == "moving grid" and separable.serves(design):
+        return separable.GridAndCones(design, problem.data.intercept)
+    return strategy

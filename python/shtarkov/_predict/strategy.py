@@ -1,4 +1,4 @@
-"""The three ways in which `NMLPredictor` works out its probabilities."""
+"""The ways in which `NMLPredictor` works out its probabilities."""
 
 from typing import Protocol
 
