@@ -68,6 +68,7 @@ class Factor {
       entries[packed(j, j)] += rounding[j];
       least[j] = rounding[j];
     }
+    if (is_pack<V> && d > most_unrolled) return decompose_by_rows(least, rounding);
     V lost{};
 #pragma GCC unroll 8
     for (int j = 0; j < d; ++j) {
@@ -88,6 +89,7 @@ class Factor {
   // x <- M^-1 x. Returns x'M^-1 x for the x that came in.
   SHTARKOV_INLINE V solve(V* x) const {
     const int d = d_;
+    if (is_pack<V> && d > most_unrolled) return solve_by_blocks(x);
     for (int i = 1; i < d; ++i) {
       V value = x[i];
       for (int j = 0; j < i; ++j) value -= entries[packed(i, j)] * x[j];
@@ -121,6 +123,100 @@ class Factor {
   }
 
  private:
+  // Past this dimension the loops stay loops, and packs are worked on in blocks of rows whose sums
+  // stay in registers. A plain double is better served by the compiler's vectors along a row.
+  static constexpr int most_unrolled = 8, block = 4;
+
+  // Calls visit(first row, its number of rows as a constant) down the matrix, the short block
+  // first.
+  template <class Visit>
+  SHTARKOV_INLINE void each_block(Visit visit) const {
+    const int rest = d_ % block;
+    if (rest == 1) visit(0, std::integral_constant<int, 1>{});
+    if (rest == 2) visit(0, std::integral_constant<int, 2>{});
+    if (rest == 3) visit(0, std::integral_constant<int, 3>{});
+    for (int top = rest; top < d_; top += block) visit(top, std::integral_constant<int, block>{});
+  }
+
+  __attribute__((noinline)) void decompose_by_rows(const V* least, V* rounding) {
+    V lost{};
+    each_block([&]<class Height>(int top, Height) __attribute__((always_inline)) {
+      constexpr int height = Height::value;
+      V* row[height];
+      for (int a = 0; a < height; ++a) row[a] = &entries[packed(top + a)];
+      // The rows first become those of L D.
+      for (int j = 1; j < top; ++j) {
+        const V* above = &entries[packed(j)];
+        V sums[height];
+        for (int a = 0; a < height; ++a) sums[a] = row[a][j];
+        for (int k = 0; k < j; ++k) {
+          for (int a = 0; a < height; ++a) sums[a] -= row[a][k] * above[k];
+        }
+        for (int a = 0; a < height; ++a) row[a][j] = sums[a];
+      }
+      V corner[height][height], carried[height];
+      for (int a = 0; a < height; ++a) {
+        carried[a] = rounding[top + a];
+        for (int b = 0; b <= a; ++b) corner[a][b] = row[a][top + b];
+      }
+      for (int k = 0; k < top; ++k) {
+        V scaled[height];
+        for (int a = 0; a < height; ++a) {
+          scaled[a] = row[a][k];
+          const V multiplier = row[a][k] = scaled[a] * entries[packed(k, k)];
+          carried[a] += multiplier * multiplier * rounding[k];
+          for (int b = 0; b <= a; ++b) corner[a][b] -= multiplier * scaled[b];
+        }
+      }
+#pragma GCC unroll 4
+      for (int b = 0; b < height; ++b) {
+        const V inverse = row[b][top + b] = 1 / max(corner[b][b], least[top + b]);
+        rounding[top + b] = carried[b];
+        lost += carried[b] * inverse;
+        for (int a = b + 1; a < height; ++a) {
+          const V multiplier = row[a][top + b] = corner[a][b] * inverse;
+          carried[a] += multiplier * multiplier * carried[b];
+          for (int c = b + 1; c <= a; ++c) corner[a][c] -= multiplier * corner[c][b];
+        }
+      }
+    });
+    uncertainty = 8 * lost;
+  }
+
+  __attribute__((noinline)) V solve_by_blocks(V* x) const {
+    V form{};
+    each_block([&]<class Height>(int top, Height) __attribute__((always_inline)) {
+      constexpr int height = Height::value;
+      V sums[height];
+      for (int a = 0; a < height; ++a) sums[a] = x[top + a];
+      for (int k = 0; k < top; ++k) {
+        for (int a = 0; a < height; ++a) sums[a] -= entries[packed(top + a, k)] * x[k];
+      }
+#pragma GCC unroll 4
+      for (int a = 0; a < height; ++a) {
+        for (int b = 0; b < a; ++b) sums[a] -= entries[packed(top + a, top + b)] * sums[b];
+        x[top + a] = sums[a];
+        form += sums[a] * sums[a] * entries[packed(top + a, top + a)];
+      }
+    });
+    // The same blocks, counted from the last row.
+    each_block([&]<class Height>(int below, Height) __attribute__((always_inline)) {
+      constexpr int height = Height::value;
+      const int top = d_ - below - height;
+      V sums[height];
+      for (int a = 0; a < height; ++a) sums[a] = x[top + a] * entries[packed(top + a, top + a)];
+      for (int i = d_ - 1; i >= top + height; --i) {
+        for (int a = 0; a < height; ++a) sums[a] -= entries[packed(i, top + a)] * x[i];
+      }
+#pragma GCC unroll 4
+      for (int a = height - 1; a >= 0; --a) {
+        for (int b = height - 1; b > a; --b) sums[a] -= entries[packed(top + b, top + a)] * sums[b];
+        x[top + a] = sums[a];
+      }
+    });
+    return form;
+  }
+
   Dimension<D> d_;
   Buffer<V, 3 * D> work_;
 };

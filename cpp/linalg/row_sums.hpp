@@ -25,21 +25,40 @@ SHTARKOV_INLINE void predict_rows(const ScalarOf<V>* x, int count, int d, const 
   }
 }
 
+namespace detail {
+
+template <int Width, bool Replace, class V>
+SHTARKOV_INLINE void add_columns(const ScalarOf<V>* x, int count, int d, const V* slope, int first,
+                                 int skipped, V* gradient) {
+  V sums[Width] = {};
+  for (int t = 0; t < count; ++t) {
+#pragma GCC unroll 16
+    for (int a = 0; a < Width; ++a) sums[a] += slope[t] * x[t * d + first + a];
+  }
+#pragma GCC unroll 16
+  for (int a = 0; a < Width; ++a) {
+    if (a >= skipped) gradient[first + a] = Replace ? sums[a] : gradient[first + a] + sums[a];
+  }
+}
+
+}  // namespace detail
+
 // gradient += sum_t slope[t] x_t; with `Replace`, =.
 template <int D, bool Replace = false, class V>
 SHTARKOV_INLINE void add_gradient(const ScalarOf<V>* x, int count, int d, const V* slope,
                                   V* gradient) {
-  constexpr int width = D == dynamic ? 8 : D;
-  for (int first = 0; first < d; first += width) {
-    V sums[width] = {};
-    for (int t = 0; t < count; ++t) {
-#pragma GCC unroll 16
-      for (int a = 0; a < width; ++a) sums[a] += slope[t] * x[t * d + std::min(first + a, d - 1)];
+  if constexpr (D != dynamic) {
+    detail::add_columns<D, Replace>(x, count, d, slope, 0, 0, gradient);
+  } else {
+    int done = 0;
+    for (; done + 8 <= d; done += 8)
+      detail::add_columns<8, Replace>(x, count, d, slope, done, 0, gradient);
+    // The last four may go back over columns that are done.
+    for (; done < d && d >= 4; done += 4) {
+      const int first = std::min(done, d - 4);
+      detail::add_columns<4, Replace>(x, count, d, slope, first, done - first, gradient);
     }
-#pragma GCC unroll 16
-    for (int a = 0; a < width; ++a) {
-      if (first + a < d) gradient[first + a] = Replace ? sums[a] : gradient[first + a] + sums[a];
-    }
+    for (; done < d; ++done) detail::add_columns<1, Replace>(x, count, d, slope, done, 0, gradient);
   }
 }
 

@@ -43,6 +43,7 @@ class SteppingModel {
       slope_[t] = (1 - labels_[t]) - zero_chance;
     }
     add_gradient<D, true>(rows_.entries, size, d, slope_, gradient);
+    if (!hessian) return broadcast<Singles>(null_loss());
     if constexpr (tabulated) {
       add_gradient<packed(D), true>(products_.data(), size, packed(D), curvature_, hessian);
     } else {

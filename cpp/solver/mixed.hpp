@@ -90,7 +90,11 @@ class MixedSolver {
     }
     // A Hessian that has all but vanished throws w to where rounding decides the loss.
     rough_.restart(!(rough_.squared_norm() <= farthest_square_));
-    const bool smooth = brief_ && step_near();
+    // Where plain steps keep failing, as among separable labelings, they are seldom tried.
+    const bool tried =
+        brief_ && (failures_ < failures_to_give_up || failures_ % failures_to_give_up == 0);
+    const bool smooth = tried && step_near();
+    failures_ = smooth ? 0 : failures_ + 1;
     if (!smooth) rough_.solve(rough_model_, warm_up_);
     for (int j = 0; j < d_; ++j) {
       if (miss) (*miss)[j] = smooth ? rough_.w[j] - change_[j] : Singles{};
@@ -135,14 +139,21 @@ class MixedSolver {
   static constexpr double least_rounding = 1e-13;
   static constexpr double farthest_predictor = 200;  // single precision has no curvature past it
   static constexpr int most_rough_evaluations =
-      30;                                     // enough to follow a tail to a float's rounding
+      30;  // enough to follow a tail to a float's rounding
+  // From this dimension on, a second step reuses the Hessian of a first that was no longer than
+  // this.
+  static constexpr int costly_hessian = 6;
+  static constexpr float longest_chord = 0.35f;
   static constexpr int most_plain_steps = 3;  // a good start needs one or two
+  static constexpr unsigned failures_to_give_up = 8;
   static constexpr unsigned settles_between_sums = 64;  // keeps X'y within a few roundings
 
   // Plain Newton steps, for as long as they are too short to need a line search.
   SHTARKOV_INLINE bool step_near() {
+    bool reuse_hessian = false;
     for (int step = 0; step < most_plain_steps; ++step) {
-      const auto result = rough_.step(stepping_model_, warm_up_);
+      const auto result = rough_.step(stepping_model_, warm_up_, reuse_hessian);
+      reuse_hessian = d_ >= costly_hessian && !reuse_hessian && all(result.stride <= longest_chord);
       if (!all(result.stride <= 1)) break;
       if (all(result.converged)) return true;
     }
@@ -163,7 +174,7 @@ class MixedSolver {
   bool brief_;
   float farthest_square_;
   double separated_term_;
-  unsigned settled_ = 0;
+  unsigned settled_ = 0, failures_ = 0;
   LaneModel<Singles, D> rough_model_;
   SteppingModel<Singles, D> stepping_model_;
   SettlingModel<Singles, D> settling_model_;

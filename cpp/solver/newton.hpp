@@ -98,6 +98,7 @@ class Newton {
     if (ball_) {
       multiplier = widen(single.multiplier, half...);
       inherited_uncertainty_ = factor.uncertainty;
+      factored_multiplier_ = broadcast<V>(NAN);  // only the Hessian is copied
     }
     const Single* from = ball_ ? single.hessian_.data() : single.factor.entries.data();
     V* to = ball_ ? hessian_.data() : factor.entries.data();
@@ -110,8 +111,15 @@ class Newton {
   // Moves w to where the last Hessian puts the solution once X'y has changed by `change`, which is
   // overwritten.
   SHTARKOV_INLINE void follow(V* change) {
+    V pull{};  // the change in the ball's multiplier that keeps w on the boundary
+    if (ball_) {
+      for (int j = 0; j < d_; ++j) pull += normal_[j] * change[j];
+      pull = select((multiplier > 0) & (normal_curvature_ > 0),
+                    max(pull / normal_curvature_, -multiplier), V{});
+      multiplier += pull;
+    }
     factor.solve(change);
-    for (int j = 0; j < d_; ++j) w[j] += change[j];
+    for (int j = 0; j < d_; ++j) w[j] += ball_ ? change[j] - pull * normal_[j] : change[j];
   }
 
   SHTARKOV_INLINE V squared_norm() const { return square(w); }
@@ -159,7 +167,9 @@ class Newton {
   static constexpr S tail_factor = 1e3;
   // A certificate needs the tail followed well below the noise, and has failed this far below it.
   static constexpr S stalled_share = 1e-6;
-  static constexpr S least_trace = 1e-21;            // keeps a ridge where every row is fitted
+  static constexpr S least_trace = 1e-21;  // keeps a ridge where every row is fitted
+  static constexpr S most_stale_multiplier =
+      0.1;  // it adds to the drift, and slows each step as much
   static constexpr int most_multiplier_rounds = 60;  // it seldom takes more than three
 
   struct Examined {
@@ -179,7 +189,7 @@ class Newton {
     Examined at;
     at.value = evaluate(model, fresh, concordance, options);
     at.tolerance = S(options.tolerance) + S(options.relative_tolerance) * at.value;
-    at.decrease = ball_ ? ball_step(at.tolerance) : penalized_step();
+    at.decrease = ball_ ? ball_step(at.tolerance, fresh) : penalized_step();
     at.gap = at.decrease;
     if (ball_) at.gap += multiplier / 2 * (1 - metric_square(w.data()));
     at.stride = concordance * norm(step_);
@@ -319,13 +329,21 @@ class Newton {
   // The step to the minimum of the quadratic model over the ball, by Newton's method on
   // 1/|w + step| = 1 in the multiplier (More and Sorensen). Returns the decrease that it predicts
   // for the Lagrangian.
-  __attribute__((noinline)) V ball_step(V tolerance) {
+  __attribute__((noinline)) V ball_step(V tolerance, bool fresh) {
     const int d = d_;
     V decrement{};
     MaskOf<V> unsettled{};
     for (int round = 0; round < most_multiplier_rounds; ++round) {
-      for (Index k = 0; k < packed(d); ++k) factor.entries[k] = hessian_[k];
-      decompose();
+      // A factor from a multiplier nearby is one more error in the Hessian.
+      stale_multiplier_ = abs(multiplier - factored_multiplier_) /
+                          (min(multiplier, factored_multiplier_) + negligible<V>);
+      if (fresh || round > 0 || !all(stale_multiplier_ <= most_stale_multiplier)) {
+        for (Index k = 0; k < packed(d); ++k) factor.entries[k] = hessian_[k];
+        decompose();
+        factor.uncertainty += inherited_uncertainty_;
+        factored_multiplier_ = multiplier;
+        stale_multiplier_ = V{};
+      }
       penalized_step();
       V held{};
       for (int j = 0; j < d; ++j) {
@@ -333,7 +351,7 @@ class Newton {
         normal_[j] = metric_[j] * target;
         held += normal_[j] * target;
       }
-      const V curvature = factor.solve(normal_.data());
+      const V curvature = normal_curvature_ = factor.solve(normal_.data());
       const V excess = sqrt(held) - 1;
       const V updated = max(multiplier + excess * (held / curvature), V{});
       const V change = updated - multiplier;
@@ -353,7 +371,6 @@ class Newton {
       if (!any(unsettled)) break;
     }
     slide_to_boundary();
-    factor.uncertainty += inherited_uncertainty_;
     step_error_ = select(unsettled, broadcast<V>(INFINITY), step_error_);
     return abs(decrement) / 2;
   }
@@ -361,15 +378,17 @@ class Newton {
   // Infinite where the drift is too large for a bound, unless an `estimate` will do.
   SHTARKOV_INLINE V bound_error(const Examined& at, bool fresh, S concordance,
                                 const NewtonOptions& options, bool estimate) {
-    if (options.warm_up) {
-      // The next decrease is about decrease * stride^2 / 30, and its drift about this stride.
-      return at.decrease * min(at.stride, broadcast<V>(1)) * at.stride * at.stride * S(0.03);
-    }
-    V drift = at.stride + factor.uncertainty + S(options.hessian_error);
+    V stale{};
     if (!fresh) {
-      for (int j = 0; j < d_; ++j) normal_[j] = w[j] - factored_at_[j];
-      drift += concordance * norm(normal_);
+      for (int j = 0; j < d_; ++j) stale += (w[j] - factored_at_[j]) * (w[j] - factored_at_[j]);
+      stale = concordance * sqrt(stale) + stale_multiplier_;
     }
+    if (options.warm_up) {
+      // The next decrease is about decrease * moved^2 / 30, and its drift about `moved`.
+      const V moved = at.stride + S(1.5) * stale;
+      return at.decrease * min(moved, broadcast<V>(1)) * moved * moved * S(0.03);
+    }
+    const V drift = at.stride + factor.uncertainty + S(options.hessian_error) + stale;
     const V far =
         estimate ? tail_factor * at.decrease + abs(at.gap - at.decrease) : broadcast<V>(INFINITY);
     return select(drift <= S(0.5), S(1.5) * drift * at.decrease, far) + step_error_;
@@ -381,12 +400,15 @@ class Newton {
   Vector gradient_, step_;
   LineSearch<V, D> search_;
   Vector factored_at_;
-  Vector normal_;                 // scratch
+  Vector normal_;                 // the inverse Hessian times the ball's normal
   Buffer<V, packed(D)> hessian_;  // of the loss alone; kept for a ball
   V least_curvature_{};
   S ridge_ = Factor<V, D>::own_rounding;
   V inherited_uncertainty_{};  // of hessian_
-  V step_error_{};             // in the decrease that ball_step() returned
+  V factored_multiplier_{},
+      stale_multiplier_{};  // the factor's, and its relative distance from `multiplier`
+  V normal_curvature_{};    // normal_ times the Hessian times normal_
+  V step_error_{};          // in the decrease that ball_step() returned
 };
 
 }  // namespace shtarkov

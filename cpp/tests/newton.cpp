@@ -1,6 +1,7 @@
 #include "solver/newton.hpp"
 
 #include "loss/lane_model.hpp"
+#include "simd/double_double.hpp"
 #include "tests/support/check.hpp"
 
 using namespace shtarkov;
@@ -72,9 +73,44 @@ void derivatives_match_finite_differences() {
   }
 }
 
+// Packs take another route through a large factorization than plain doubles do.
+void factors_of_every_size_solve_their_systems() {
+  using P = Pack<double>;
+  for (int d = 1; d <= 19; ++d) {
+    Factor<P> packs(d);
+    Factor<double> plain(d);
+    std::vector<P> x(d);
+    for (int i = 0; i < d; ++i) {
+      for (int j = 0; j < d; ++j) {
+        const double entry = i == j ? d : std::cos(i * j + i + j);
+        x[i] += entry * (j + 1);
+        if (j <= i) packs.entries[packed(i, j)] += plain.entries[packed(i, j)] = entry;
+      }
+    }
+    double form = 0;
+    for (int j = 0; j < d; ++j) form += x[j][0] * (j + 1);
+    packs.decompose();
+    plain.decompose();
+    CHECK_NEAR(packs.solve(x.data())[0], form, 1e-12 * form);
+    for (int j = 0; j < d; ++j) CHECK_NEAR(x[j][1], j + 1, 1e-12);
+    CHECK_NEAR(packs.uncertainty[0], plain.uncertainty, 1e-9 * plain.uncertainty);
+  }
+}
+
+void double_doubles_keep_what_doubles_lose() {
+  const DoubleDouble one = broadcast<DoubleDouble>(1), third = one / 3, root = sqrt(2 * one);
+  CHECK_NEAR(((one + 1e-25) - 1)[0], 1e-25, 1e-40);
+  CHECK_NEAR((3 * third - 1)[0], 0, 1e-31);
+  CHECK_NEAR((third - 1.0 / 3)[0], 0x1p-54 / 3, 1e-32);
+  CHECK_NEAR((root * root - 2)[0], 0, 1e-31);
+  CHECK((one + INFINITY)[0] == INFINITY);
+}
+
 }  // namespace
 
 void run_tests() {
+  factors_of_every_size_solve_their_systems();
+  double_doubles_keep_what_doubles_lose();
   planted_solutions_are_found<double, dynamic>();
   planted_solutions_are_found<Pack<double>, 2>();
   derivatives_match_finite_differences();
