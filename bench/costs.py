@@ -21,6 +21,7 @@ from shtarkov._base.native import core
 from shtarkov._data.basis import Basis
 from shtarkov._data.dataset import Dataset
 from shtarkov._data.scaling import Scaling
+from shtarkov._predict.grid import MovingGrid
 from shtarkov._predict.mixing import unit_design
 from shtarkov._regret.exact import count
 from shtarkov._regret.problem import Problem
@@ -76,6 +77,12 @@ def count_table() -> Timings:
         groups = count._groups(Problem.checked(1 + RNG.integers(levels, size=size), 1, None, False))
         call = partial(core.count_first_table, np.abs(groups.plan.steps), groups.counts, 0)
         yield (groups.plan.taps, size > count._MOST_PLAIN_ROWS), seconds(call)
+
+
+def build_grid() -> Timings:
+    for size, width in (20_000, 1), (2000, 2), (500, 3):
+        design = unit_design(Problem.checked(RNG.standard_normal((size, width)), 0.5, None, False))
+        yield (size, width), seconds(partial(MovingGrid, design, 0.0))
 
 
 def refit_site() -> Timings:

@@ -79,9 +79,9 @@ const Registration predict_bindings([](py::module_& module) {
       "design"_a, "precisions"_a, "bounds"_a);
 
   module.def(
-      "mean_response",
+      "median_response",
       [](const DesignArrays& arrays, State table) {
-        return mean_response(view(arrays), sites_in(table));
+        return median_response(view(arrays), sites_in(table));
       },
       "design"_a, "table"_a.noconvert());
 

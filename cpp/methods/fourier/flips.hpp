@@ -49,7 +49,7 @@ class FlipSum {
     }
     const auto bounds = sum_lanes(log_sets);
     log_count_ = std::min({bounds[0], bounds[1] + limit_ / 4 - 1.5, bounds[2] + limit_ / 2 - 1.5});
-    return 5e-7 + 2e-9 * std::exp(std::min(log_count_, 100.0));
+    return seconds_per_call + seconds_per_set * std::exp(std::min(log_count_, 100.0));
   }
 
   PerWindow<double> integrate(const InnerIntegral<D>& inner, const Windows& windows) {
@@ -88,6 +88,7 @@ class FlipSum {
   }
 
  private:
+  static constexpr double seconds_per_call = 5e-7, seconds_per_set = 2e-9;
   static constexpr double never = -1e30;
   // In a slice, this puts a labeling with the wrong number of ones out of the kernel's reach.
   static constexpr double off_slice = 64;

@@ -113,13 +113,19 @@ class TrapezoidRule {
 
  private:
   static constexpr double max_nodes = 4e6;
-  static constexpr int negligible_row = 100;  // in place of a lowest order
+  static constexpr int most_counted_ones = 200;  // keeps the coefficients in range
+  static constexpr int negligible_row = 100;     // in place of a lowest order
+
+  // Fitted nanoseconds: for a call, a term of the series, a factor's table, and at each node for a
+  // multiplication, the window, and an order of the series.
+  static constexpr double per_call = 800, per_term = 5, per_factor = 25;
+  static constexpr double per_product = 0.14, per_node = 4, per_order = 0.5;
 
   // `series` is in nanoseconds, and `work` counts the multiplications of a node by a factor.
   static double seconds(int order, double series, double factors, double work, double nodes) {
     const int terms = order ? Series<D>::terms(order) : 0;
-    return 1e-9 *
-           (800 + series + 5.0 * terms + 25 * factors + nodes * (0.14 * work + 4 + 0.5 * order));
+    return 1e-9 * (per_call + series + per_term * terms + per_factor * factors +
+                   nodes * (per_product * work + per_node + per_order * order));
   }
 
   static double counting_work(double copies, double ones) {
@@ -188,8 +194,7 @@ class TrapezoidRule {
     }
     ones_ = int(std::round(std::min(sum(ones), 1e6)));
     factor_work_ = counting_work(sum(copies), ones_);
-    // The limit on the number of ones keeps the coefficients in range.
-    counting_ = inner.lattice > 0 && ones_ < 200 &&
+    counting_ = inner.lattice > 0 && ones_ < most_counted_ones &&
                 seconds(0, 0, sum(left[0]), factor_work_, flat_nodes) < best;
     if (counting_) order_ = 0, series_work_ = 0;
   }

@@ -9,6 +9,9 @@ namespace {
 
 using V = Pack<double>;
 constexpr double pi = std::numbers::pi;
+constexpr double least_peak = 0.923;     // just under cos(pi / 8)
+constexpr double last_decrement = 2e-7;  // the error after its correction is about its power 1.5
+constexpr double undamped_decrement = 0.01;  // below it, Newton's method converges quadratically
 
 // g is a trigonometric polynomial of degree T, so |g| >= max |g| cos(T distance) around its highest
 // peak (Bernstein). On a grid of 4 T points that peak therefore shows as a local maximum above
@@ -82,7 +85,7 @@ class Enumerator {
     values[-1] = values[points_ - 1];
     values[points_] = values[0];
 
-    const V threshold = 0.923 * top;
+    const V threshold = least_peak * top;
     V best{}, peak = broadcast<V>(points_);
     for (bool more = true; more;) {
       // Each lane moves to its next peak down the grid, or stays if it has none.
@@ -124,9 +127,10 @@ class Enumerator {
         g *= s;
       }
       const V curvature = slope * slope - g * second, decrement = slope * slope / curvature;
-      if (!any(decrement > 2e-7)) return g * g * (1 + decrement);
-      theta +=
-          g * slope / (curvature * select(decrement < 0.01, broadcast<V>(1), 1 + sqrt(decrement)));
+      if (!any(decrement > last_decrement)) return g * g * (1 + decrement);
+      theta += g * slope /
+               (curvature *
+                select(decrement < undamped_decrement, broadcast<V>(1), 1 + sqrt(decrement)));
     }
   }
 

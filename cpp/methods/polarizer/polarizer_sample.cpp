@@ -11,7 +11,9 @@ namespace {
 using V = Pack<double>;
 constexpr double pi = std::numbers::pi;
 constexpr int branching = 4;
-constexpr int rows_per_log = 8;  // a product of this many squared sines does not underflow
+constexpr double negligible_nats = 20;   // a cell this far below the best adds nothing to the mean
+constexpr double peak_tolerance = 5e-7;  // half of the weight's stated error
+constexpr int rows_per_log = 8;          // a product of this many squared sines does not underflow
 
 // An interval of theta, with the log likelihood at its centre and a bound on it throughout.
 struct Cell {
@@ -110,7 +112,8 @@ double polarizer_weight(std::span<const double> angles, std::uint64_t seed, std:
       log_mean = best + std::log(total * spacing / pi);
     }
     width /= branching;
-    cells = split(cells, level < grid_level ? best - 20 : best + 5e-7, width);
+    cells =
+        split(cells, level < grid_level ? best - negligible_nats : best + peak_tolerance, width);
   }
   return std::exp(best - log_mean);
 }

@@ -15,6 +15,7 @@ constexpr double largest_release = 0.5;
 // Where single rows move the fit far, negative precisions make the scale of w oscillate. They are
 // damped, to half at this value of x'Kx.
 constexpr double convexity_limit = 10;
+constexpr Index rows_for_median = 500;
 constexpr double first_curvature = 0.1;     // a typical q, for the first guess at H
 constexpr double multiplier_damping = 0.7;  // the sites answer a step, which Newton's rule ignores
 
@@ -138,6 +139,15 @@ class Lanes {
     set(Layout::next_site, broadcast<V>(double(t)));
   }
 
+  // Leaves C x and K x in products_, for add().
+  Marginal marginal(const double* x) {
+    const int d = design_.dimension();
+    V mean{};
+    for (int i = 0; i < d; ++i) mean += get(Layout::mean + i) * x[i];
+    return {mean, multiply(layout_.covariance, x, &products_[0]),
+            multiply(layout_.inverse_hessian, x, &products_[d])};
+  }
+
  private:
   RowSite site_of(Index t) const {
     const Index at = layout_.sites + 2 * t;
@@ -171,15 +181,6 @@ class Lanes {
       for (int j = 0; j <= i; ++j, entry += stride)
         store(entry, load<V>(entry) - scaled * product[j]);
     }
-  }
-
-  // Leaves C x and K x in products_, for add().
-  Marginal marginal(const double* x) {
-    const int d = design_.dimension();
-    V mean{};
-    for (int i = 0; i < d; ++i) mean += get(Layout::mean + i) * x[i];
-    return {mean, multiply(layout_.covariance, x, &products_[0]),
-            multiply(layout_.inverse_hessian, x, &products_[d])};
   }
 
   // Sherman and Morrison's update, along the x of the last marginal().
@@ -257,12 +258,14 @@ std::vector<double> start_sites(const Design& design, const double* precisions,
   return table;
 }
 
-double mean_response(const Design& design, const SiteTable& table) {
-  double trace = 0;
-  for (int j = 0; j < design.dimension(); ++j) {
-    trace += table.entries[(Layout(design).inverse_hessian + packed(j, j)) * table.penalties];
+double median_response(const Design& design, const SiteTable& table) {
+  Lanes pack(design, table, 0);
+  std::vector<double> responses;
+  for (Index t = 0; t < design.size; t += 1 + design.size / rows_for_median) {
+    responses.push_back(pack.marginal(design.row(t)).response[0]);
   }
-  return trace;
+  std::ranges::sort(responses);
+  return responses[responses.size() / 2];
 }
 
 void refit_sites(const Design& design, std::span<const double> labels, const Sweep& sweep,

@@ -32,8 +32,8 @@ struct Sweep {
 std::vector<double> start_sites(const Design& design, const double* precisions,
                                 const double* bounds, Index penalties);
 
-// The mean of x'Kx over the rows, in the first column.
-double mean_response(const Design& design, const SiteTable& table);
+// The median of x'Kx over the rows, in the first column.
+double median_response(const Design& design, const SiteTable& table);
 
 // Refits sites to the labels seen.
 void refit_sites(const Design& design, std::span<const double> labels, const Sweep& sweep,

@@ -12,6 +12,15 @@ namespace {
 constexpr double pi = std::numbers::pi;
 constexpr double work_limit = 2e10, shell_work_limit = 5e8;  // 1e9 takes about half a second
 constexpr Index node_limit = 1 << 14;
+// The first depth passes -log(tolerance) by a margin, within bounds. It grows until the error is
+// met.
+constexpr double depth_margin = 6.5, least_first_depth = 16, most_first_depth = 32;
+constexpr double depth_growth = 1.3, depth_limit = 70;
+constexpr double check_depth = 0.85;  // of the depth, for the coarser grids that measure the error
+constexpr double aliasing_share = 0.7;  // of the tolerance
+// The work so far grows by these factors with a halved step, and with the next depth.
+constexpr double halving_work = 2.8, deepening_work = 2.5;
+constexpr int gauss_rule_count = 20;
 
 // The integral over |w| by the trapezoid rule in t, with x = t - exp(-t) and
 // log |w| = log_transition + x - compression softplus(x - onset). The nodes close in on zero double
@@ -149,21 +158,23 @@ class RadialRule {
 }  // namespace
 
 LogMean log_mean_sum(const MeanSum& problem, double tolerance, int threads) {
-  const GaussRules gauss =
-      radial_gauss_rules(problem.law.dimension - 1, problem.law.dimension > 1 ? 20 : 0);
+  const GaussRules gauss = radial_gauss_rules(problem.law.dimension - 1,
+                                              problem.law.dimension > 1 ? gauss_rule_count : 0);
   LogMean best{NAN, HUGE_VAL};
-  double depth = std::clamp(6.5 - std::log(tolerance), 16.0, 32.0), work = 0;
-  for (; depth < 70; depth *= 1.3) {
+  double depth =
+             std::clamp(depth_margin - std::log(tolerance), least_first_depth, most_first_depth),
+         work = 0;
+  for (; depth < depth_limit; depth *= depth_growth) {
     RadialRule rule(problem, gauss, depth, best.value, threads);
-    while (rule.aliasing() > std::max(0.7 * tolerance, rule.floor()) &&
-           work + 2.8 * rule.work() < work_limit && rule.size() < node_limit) {
+    while (rule.aliasing() > std::max(aliasing_share * tolerance, rule.floor()) &&
+           work + halving_work * rule.work() < work_limit && rule.size() < node_limit) {
       rule.halve_step();
     }
-    const double error = rule.aliasing() + 2 * rule.sensitivity(0.85 * depth) + rule.floor();
+    const double error = rule.aliasing() + 2 * rule.sensitivity(check_depth * depth) + rule.floor();
     if (!(error >= 0 && std::isfinite(rule.log_value()) && rule.work() < work_limit)) break;
     if (error < best.error) best = {rule.log_value(), error};
     work += rule.work();
-    if (error <= tolerance || work + 2.5 * rule.work() > work_limit) break;
+    if (error <= tolerance || work + deepening_work * rule.work() > work_limit) break;
   }
   return best;
 }

@@ -6,6 +6,7 @@ from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.basis import Design
 from shtarkov._predict.mixing import clipped, least_probability, with_least_penalty
+from shtarkov._run import costs
 
 MAX_RANK = 4
 
@@ -27,6 +28,16 @@ _SMALL_EVERYWHERE, _SMALL_ON_AVERAGE = 0.06, 0.03
 _FEW_ATOMS, _MANY_ATOMS = 30_000, 200_000
 _FIXED_WORK = 500_000_000  # atoms times rows
 
+# The largest typical |x.w| of a moving grid over T, and of a fixed one over T^2.
+_MOVING_MARGIN, _FIXED_MARGIN = 5.0, 1000.0
+_PEAK = 0.28  # of z expit(-z)
+_EQUALIZE_SECONDS = 1e-5  # for each atom, at the least
+_DEVIATIONS_BEYOND = 5.5  # of the penalty, past the farthest maximizer
+_MOVING_DEPTH = 9.0  # nats below the best fit, after the most surprising label
+# A moving grid serves at least this many rounds, and the first up to this many on a long horizon.
+_FEWEST_ROUNDS, _MOST_FIRST_ROUNDS = 8, 32
+_COARSENING = 1.4  # of the steps, when even the fewest rounds need too many atoms
+
 
 def grid_strategy(design: Design, intercept: bool, waived: float = 0.0) -> "FixedGrid":
     """A grid that follows the labels, unless one for all labelings is better and affordable.
@@ -34,21 +45,21 @@ def grid_strategy(design: Design, intercept: bool, waived: float = 0.0) -> "Fixe
     The prior pays only the part of the penalty above ``waived``, which suits a ball.
     """
     size, rank = design.rows.shape
-    moving = MovingGrid(with_least_penalty(design, intercept, 5.0 * size), waived)
+    moving = MovingGrid(with_least_penalty(design, intercept, _MOVING_MARGIN * size), waived)
     largest, mean = moving.corrections()
     if rank > 1 and largest < _SMALL_EVERYWHERE:
         return moving
     budget = min(_FEW_ATOMS if mean < _SMALL_ON_AVERAGE else _MANY_ATOMS, _FIXED_WORK // size)
     return (
-        _fixed_grid(with_least_penalty(design, intercept, 1000.0 * size**2), budget, waived)
+        _fixed_grid(with_least_penalty(design, intercept, _FIXED_MARGIN * size**2), budget, waived)
         or moving
     )
 
 
 def _fixed_grid(design: Design, budget: int, waived: float) -> "FixedGrid | None":
     size, rank = design.rows.shape
-    # At a maximizer, twice the penalty is sum |z| expit(-|z|) at most, and that is under 0.28 T.
-    depth = ((0.28 * size) ** 0.5 + 5.5) ** 2 / 2
+    # At a maximizer, twice the penalty is sum |z| expit(-|z|) at most.
+    depth = ((_PEAK * size) ** 0.5 + _DEVIATIONS_BEYOND) ** 2 / 2
 
     def build(coarseness: int) -> Floats:
         spacing, allowed = (
@@ -60,7 +71,7 @@ def _fixed_grid(design: Design, budget: int, waived: float) -> "FixedGrid | None
     # A coarse trial finds out cheaply that a grid would be far too large.
     if not (build(3).size and (atoms := build(1)).size):
         return None
-    core.equalize(design, atoms, threads_for(1e-5 * atoms.shape[1]))
+    core.equalize(design, atoms, threads_for(_EQUALIZE_SECONDS * atoms.shape[1]))
     dropped = atoms[_LOG_WEIGHT] == core.log_weight_of_padding
     kept = np.count_nonzero(~dropped)
     order = np.argsort(dropped, kind="stable")[: kept + -kept % core.mixture_padding]
@@ -91,8 +102,7 @@ def _build(
     spacing: float,
     budget: int,
 ) -> Floats:
-    size, rank = design.rows.shape
-    threads = min(threads_for(2e-9 * size * 20**rank), 1)
+    threads = threads_for(costs.build_grid(*design.rows.shape), 1)
     atoms: Floats = core.build_grid(design, labels, until, start, depth, spacing, budget, threads)
     return atoms
 
@@ -128,8 +138,7 @@ class MovingGrid(FixedGrid):
 
     def __init__(self, design: Design, waived: float) -> None:
         self._design, self._waived = design, waived
-        # The grid must also hold the posterior after the most surprising label.
-        self._depth = 9 - np.log(least_probability(len(design.rows)))
+        self._depth = _MOVING_DEPTH - np.log(least_probability(len(design.rows)))
         atoms, self._first_until = self._rebuilt(np.empty(0), np.zeros(len(design.metric)))
         super().__init__(design, atoms)
 
@@ -166,14 +175,14 @@ class MovingGrid(FixedGrid):
         size, rank = self._design.rows.shape
         t, spacing = len(labels), _MOVING_SPACING[rank - 1]
         # On a long horizon the prior is costly to evaluate, so the first grids serve longer.
-        ahead = max(t, 8, min(size // 100, 32))
+        ahead = max(t, _FEWEST_ROUNDS, min(size // 100, _MOST_FIRST_ROUNDS))
         budget = min(_MOVING_ATOMS, max(_MOVING_ATOMS // 4, _MOVING_WORK // size))
         while True:
             until = t + ahead
             atoms = _build(self._design, labels, until, start, self._depth, spacing, budget)
             if atoms.size:
                 return _waive(self._design, atoms, self._waived), until
-            if ahead > 8:
-                ahead = max(ahead // 8, 8)
+            if ahead > _FEWEST_ROUNDS:
+                ahead = max(ahead // 8, _FEWEST_ROUNDS)
             else:
-                spacing *= 1.4
+                spacing *= _COARSENING

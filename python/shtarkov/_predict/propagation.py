@@ -37,7 +37,7 @@ _ROUND_SECONDS = 0.02  # a round's refits stop here, since a round does not hear
 _MOST_DEMANDING_RANK = 10
 
 # Looking ahead costs about ten times as much, and saves up to a nat. It is done up to this rank,
-# for a ball or where the mean of x' H^-1 x passes the next, so that single rows move the fit far.
+# for a ball or where the median of x' H^-1 x passes the next, so that most rows move the fit far.
 _LOOK_AHEAD_RANK, _LOOK_AHEAD_RESPONSE = 20, 0.4
 _LOOK_AHEAD_REFITS = 30  # times the usual share
 _NEARLY_CERTAIN = 2e-3  # a label rarer than this is not tried
@@ -69,7 +69,7 @@ class Propagation:
             np.clip(_WEIGHT_PER_SHARE * shares[1:], _LEAST_WEIGHT, heaviest)
         )
         looks_ahead = rank <= _LOOK_AHEAD_RANK and (
-            design.ball or core.mean_response(design, self._prior) > _LOOK_AHEAD_RESPONSE
+            design.ball or core.median_response(design, self._prior) > _LOOK_AHEAD_RESPONSE
         )
         share = (
             _LOOK_AHEAD_REFITS * rank if looks_ahead else min(rank, _MOST_DEMANDING_RANK**2 / rank)

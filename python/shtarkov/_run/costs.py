@@ -28,6 +28,7 @@ least_loss = Cost(lambda T, d: (T, T * d, T * d * d), (0, 0, 2))
 enumerate_labeling = Cost(lambda T, d: (T, T * d, T * d * d, d**3), (0.4, 0.03, 0.03, 0.008))
 count_statistic = Cost(lambda T, d, axes: (T, T * d, T * d * d, axes), (2, 0.5, 0.05, 3))
 count_table = Cost(lambda n, in_logs: (0, n) if in_logs else (n, 0), (0.06, 0.5))
+build_grid = Cost(lambda T, d: (T * 20**d,), (2,))  # about 20 atoms along each axis
 refit_site = Cost(lambda d: (1, d * d), (250, 1.8))
 polarizer_labeling = Cost(lambda T: (T,), (3,))
 polarizer_draw = Cost(lambda T: (1, T), (2000, 50))

@@ -8,6 +8,13 @@ import numpy as np
 
 from shtarkov._base.types import Floats
 
+ROOT_2PI = math.sqrt(2 * math.pi)
+
+
+def logistic_density(u: Floats) -> Floats:
+    tail = np.exp(-np.abs(u))
+    return np.asarray(tail / (1 + tail) ** 2)
+
 
 def expect(function: Callable[[Floats], Floats], norm: float) -> float:
     """Return ``E function(norm |z|)`` for a smooth function that decays like ``exp(-u)``."""
@@ -20,7 +27,7 @@ def rule(norm: float) -> tuple[Floats, Floats]:
     nodes, weights = _panels()
     width = 1 / max(1.0, norm)
     z = width * nodes
-    return z, width * weights * 2 * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+    return z, width * weights * 2 * np.exp(-z * z / 2) / ROOT_2PI
 
 
 @cache

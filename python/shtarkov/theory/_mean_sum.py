@@ -14,6 +14,7 @@ _LOOSEST = 1e-3
 _LEAST_ERROR = 1e-10
 # Of epsilon T^2 / Var(x_1). Below it the terms of the integral cancel to rounding noise.
 _LEAST_PENALTY = 1e-9
+_EASY_ROWS, _EASY_DIMENSION, _EASY_SECONDS = 100, 50, 5e-4  # too brief for threads
 
 
 def log_expected_sum(
@@ -87,7 +88,9 @@ def log_expected_sum(
         )
     # With many rows near the boundary at every norm that matters, the integrand is near Gaussian.
     near_boundary = horizon * min(math.sqrt(epsilon / law.variance / law.dimension), 1)
-    seconds = 5e-4 if near_boundary > 100 and law.dimension <= 50 else 1.0
+    seconds = (
+        _EASY_SECONDS if near_boundary > _EASY_ROWS and law.dimension <= _EASY_DIMENSION else 1.0
+    )
     tol = min(tol, _LOOSEST)
     value, error = core.log_mean_sum(*law, horizon, epsilon, tol, threads_for(seconds, threads))
     if not error <= tol:

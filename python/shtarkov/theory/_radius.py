@@ -16,6 +16,11 @@ from shtarkov._regret.regret import regret
 from shtarkov.theory._law import Law, LawName
 from shtarkov.theory._mean_sum import log_expected_sum
 
+# The bounds try this many values of k = epsilon * radius^2. The upper one gains at most the least
+# k from going lower; the lower one is within exp(-margin) of its best past the log of the cells.
+_PENALTIES, _LEAST_PENALTY, _PENALTY_MARGIN = 16, 0.02, 3
+_MOST_ENUMERATED = 20  # rows; beyond, sampling is accurate enough for a bound and far quicker
+
 
 @dataclass(frozen=True)
 class Bounds(Stored):
@@ -99,7 +104,7 @@ def design_radius_bounds(X: object, radius: float, **options: Any) -> Bounds:
     True
     """
     rows = as_features(X).values
-    if len(rows) > 20 and options.get("tol") is None:
+    if len(rows) > _MOST_ENUMERATED and options.get("tol") is None:
         options.setdefault("method", "sample")
     dimension = rows.shape[1] + bool(options.get("intercept"))
     return _sandwich(lambda epsilon: regret(rows, epsilon, **options), len(rows), dimension, radius)
@@ -118,7 +123,7 @@ def _sandwich(
     log_cells = float(np.logaddexp.reduce(np.log((size - steps) / (steps + 1)).cumsum(), initial=0))
     lower, upper = 0.0, log_cells
     # The upper bound is best at a small k. The lower one needs exp(-k) S_inf below S_eps.
-    for k in np.geomspace(0.02, log_cells + 3, 16).tolist()[::-1]:
+    for k in np.geomspace(_LEAST_PENALTY, log_cells + _PENALTY_MARGIN, _PENALTIES).tolist()[::-1]:
         try:
             estimate = regret_at(k / radius**2)
         except ToleranceError:
