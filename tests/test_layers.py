@@ -15,7 +15,7 @@ CPP = Path(__file__).parent.parent / "cpp"
 LAYERS = [
     *("_base", "_run", "_data", "_solver", "_separation", "_fit", "_regret"),
     *("probit", "polarizer", "theory", "_predict", "_inference", "_choice"),
-    *("_estimators", "plot", "_cli", "__main__"),
+    *("_estimators", "_plots", "plot", "_cli", "__main__"),
 ]
 CPP_LAYERS = ["simd", "parallel", "linalg", "data", "loss", "solver", "methods", "bindings"]
 

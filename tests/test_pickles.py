@@ -31,6 +31,7 @@ FRESH = {
     "Diagnosis": lambda: shtarkov.diagnose(X, Y, rng=0),
     "Inference": lambda: shtarkov.infer(X, Y),
     "JointTest": lambda: shtarkov.infer(X, Y).test([0, 1]),
+    "Comparison": lambda: shtarkov.compare(X, Y, {"one": [0], "two": [0, 1]}),
     "Selection": lambda: shtarkov.select(X[:12, :2], Y[:12], rng=0),
     "Candidate": lambda: FRESH["Selection"]().ranking[0],
     "MDLLogisticRegression": lambda: shtarkov.MDLLogisticRegression().fit(X, Y),

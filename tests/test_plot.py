@@ -80,6 +80,12 @@ def test_code_length_is_split_and_its_minimum_marked(ax):
     assert curve(ax, "shortest")[0] == penalties[totals.argmin()]
 
 
+def test_the_minimum_of_a_long_code_is_not_lost_in_its_length(ax):
+    plot.code_length(np.arange(2000) % 2, np.arange(2000) % 5 > 2, intercept=True, ax=ax)
+    bottom, top = ax.get_ylim()
+    assert bottom < curve(ax, "shortest")[1][0] < top < bottom + 30
+
+
 def test_running_regret_ends_at_the_minimax_value(ax):
     assert plot.running_regret(X, y, 0.2, intercept=True, ax=ax) is ax
     rounds, regrets = curve(ax, "NMLPredictor")
@@ -103,6 +109,40 @@ def test_ranking_keeps_column_names_as_text(ax, padding):
     assert drawn == [c.code_length - selection.code_length for c in selection.ranking[:5]]
 
 
+def test_a_comparison_shades_its_ties_and_keeps_a_poor_model_in_view(ax):
+    table, labels = shtarkov.probit.sample(3000, 2, 0.3, direction=[1, 0], rng=0)
+    result = shtarkov.compare(table, labels, {r"$\frac{$": [0], "both": [0, 1], "none": []})
+    assert plot.comparison(result, ax=ax) is ax
+    render(ax)
+    assert sorted(x for bars in ax.containers for x in bars[0].get_xdata()) == list(result.excess)
+    (band,) = ax.patches
+    assert (band.get_x(), band.get_width()) == (0, 2)
+    assert ax.get_xscale() == "symlog" and ax.get_xlim()[1] > result.excess[-1] > 1000
+
+
+@pytest.mark.parametrize("method", ["firth", "mle"])
+def test_a_forest_draws_each_interval_and_marks_those_that_leave_it(ax, method):
+    table, labels = shtarkov.probit.sample(60, 1, 1, rng=0)
+    frame = pd.DataFrame({r"$\frac{$": table[:, 0], "flag": labels * (np.arange(60) < 12)})
+    result = shtarkov.infer(
+        frame.assign(copy=frame.flag), np.where(labels, "b$^{$", "a"), method=method
+    )
+    assert plot.forest(result, ax=ax) is ax
+    render(ax)
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == [*frame, "copy"]
+    ends = [result.odds_ratio_low[1], result.odds_ratio_high[1]]
+    np.testing.assert_allclose(ax.lines[0].get_xdata(), ends)
+    assert [line.get_marker() for line in ax.lines].count(">") == (method == "mle")
+
+
+def test_a_quasi_separated_diagnosis_names_its_variable(ax):
+    table = pd.DataFrame({"dose": [1, 2, 3, 1], r"$\frac{$": [0, 0, 0, 1]})
+    plot.diagnosis(shtarkov.diagnose(table, [2, 5, 7, 9], trials=[9] * 4, rng=0), ax=ax)
+    render(ax)
+    assert ax.child_axes[0].get_title() == r"Separation: quasi-complete, by $\frac{$"
+    assert "separated: 9" in ax.child_axes[0].get_legend_handles_labels()[1]
+
+
 @pytest.mark.parametrize(
     "data",
     [
@@ -119,9 +159,9 @@ def test_diagnosis_shows_every_row_and_the_data(ax, data):
     assert plot.diagnosis(report, ax=ax) is ax
     render(ax)
     margins, boundary = ax.child_axes
-    wrong, right = (sum(bar.get_height() for bar in bars) for bars in margins.containers)
-    assert (wrong, wrong + right) == (np.sum(report.margins < 0), np.isfinite(report.margins).sum())
-    signals, ratios = curve(boundary, "these data")
+    wrong, *others = (sum(bar.get_height() for bar in bars) for bars in margins.containers)
+    assert (wrong, wrong + sum(others)) == (np.sum(report.margins < 0), report.n_rows)
+    signals, ratios = curve(boundary, "the")
     assert boundary.get_ylim()[0] < ratios[0] < boundary.get_ylim()[1]
     assert 0 <= signals[0] <= boundary.get_xlim()[1]
 

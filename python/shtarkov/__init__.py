@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from shtarkov._base.errors import ToleranceError as ToleranceError
     from shtarkov._base.results import CodeLength as CodeLength
     from shtarkov._base.results import Estimate as Estimate
+    from shtarkov._choice.compare import Comparison as Comparison
+    from shtarkov._choice.compare import compare as compare
     from shtarkov._choice.select import Candidate as Candidate
     from shtarkov._choice.select import Selection as Selection
     from shtarkov._choice.select import select as select
@@ -43,6 +45,7 @@ register_modules_of_0_1()
 _HOMES = {
     "Candidate": "_choice.select",
     "CodeLength": "_base.results",
+    "Comparison": "_choice.compare",
     "ConstrainedLogisticRegression": "_estimators.constrained",
     "Diagnosis": "_inference.diagnose",
     "Estimate": "_base.results",
@@ -55,6 +58,7 @@ _HOMES = {
     "Separation": "_separation.separation",
     "ToleranceError": "_base.errors",
     "code_length": "_regret.regret",
+    "compare": "_choice.compare",
     "diagnose": "_inference.diagnose",
     "infer": "_inference.infer",
     "instruction_set": "_base.native",

@@ -2,39 +2,40 @@
 
 import contextlib
 import math
-import textwrap
-from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from shtarkov._base.arguments import as_count, as_nonnegative
+from shtarkov._base.arguments import as_nonnegative
 from shtarkov._base.errors import LimitError, ToleranceError
-from shtarkov._base.results import Estimate, printable
+from shtarkov._base.results import Estimate
 from shtarkov._base.types import Floats, Seed
 from shtarkov._data.checks import as_labels, as_vector
 from shtarkov._data.dataset import Dataset
+from shtarkov._plots.axes import GREY, Axes, new_axes
+from shtarkov._plots.diagnosis import diagnosis
+from shtarkov._plots.forest import forest
+from shtarkov._plots.rankings import comparison, ranking
 from shtarkov._predict.predictor import NMLPredictor
 from shtarkov._regret import regret as _regret
 from shtarkov._regret.problem import Problem
 
-try:
-    from matplotlib.axes import Axes
-except ImportError as error:
-    raise ImportError("plots need matplotlib: pip install 'shtarkov[plot]'") from error
-
-if TYPE_CHECKING:
-    from shtarkov._choice.select import Selection
-    from shtarkov._inference.diagnose import Diagnosis
-
-__all__ = ["code_length", "diagnosis", "ranking", "regret", "running_regret"]
+__all__ = [
+    "code_length",
+    "comparison",
+    "diagnosis",
+    "forest",
+    "ranking",
+    "regret",
+    "running_regret",
+]
 
 _Result = TypeVar("_Result", bound=Estimate)
 
-_GREY = "0.45"
 _PENALTIES = 13
 _CHECKPOINTS = 200
-_LABEL_WIDTH = 46
+_LEAST_DEPTH = 1.0  # nats
 # A tenth of a nat is about the width of a line.
 _TOL = 0.1
 
@@ -75,8 +76,8 @@ def regret(
     ax = _penalty_axes(ax, epsilon, "regret (nats)")
     _draw_estimates(ax, penalties, results, "regret")
     lower, upper = np.transpose([_bounds(problem, penalty) for penalty in penalties])
-    ax.plot(penalties, upper, "--", color=_GREY, label="upper bound")
-    ax.plot(penalties, lower, ":", color=_GREY, label="lower bound")
+    ax.plot(penalties, upper, "--", color=GREY, label="upper bound")
+    ax.plot(penalties, lower, ":", color=GREY, label="lower bound")
     ax.set_ylim(bottom=0)
     ax.legend()
     return ax
@@ -117,49 +118,17 @@ def code_length(
     ax = _penalty_axes(ax, epsilon, "code length (nats)")
     _draw_estimates(ax, penalties, results, "code length")
     ax.fill_between(penalties, fits, totals, color="C1", alpha=0.35, lw=0, label="complexity")
-    ax.fill_between(penalties, 0, fits, color=_GREY, alpha=0.25, lw=0, label="fit")
+    ax.fill_between(penalties, 0, fits, color=GREY, alpha=0.25, lw=0, label="fit")
     best = totals.argmin()
     label = f"shortest drawn: {totals[best]:.1f} at $\\epsilon$ = {penalties[best]:.2g}"
     ax.plot(penalties[best], totals[best], "*", color="C3", markersize=12, label=label)
-    ax.set_ylim(bottom=0)
+    # The dip is about as deep as the complexity there, which may be a small part of the length.
+    depth = max(totals[best] - fits[best], _LEAST_DEPTH)
+    top = min(totals[best] + 2 * depth, totals.max() + 0.3 * depth)
+    ax.set_ylim(max(totals[best] - 1.8 * depth, 0), top)
+    if (first := int((totals < top).argmax())) > 1 and _marked(epsilon) is None:
+        ax.set_xlim(right=penalties[first - 1])
     ax.legend(loc="lower right")
-    return ax
-
-
-def ranking(selection: "Selection", *, top: int = 12, ax: Axes | None = None) -> Axes:
-    """Draw how much longer than the best each leading subset's code is, with errors and ties.
-
-    Parameters
-    ----------
-    selection : Selection
-        The result of `shtarkov.select`. If its lists of names are long, all but the best are
-        shown as changes from the best.
-    top : int, default 12
-        The number of subsets to draw.
-    ax : matplotlib.axes.Axes, optional
-
-    Examples
-    --------
-    >>> import shtarkov
-    >>> ax = shtarkov.plot.ranking(shtarkov.select(range(12), [0] * 6 + [1] * 6))
-    >>> [label.get_text() for label in ax.get_yticklabels()]
-    ['0', '(none)']
-    """
-    candidates = selection.ranking[: as_count(top, "top")]
-    names = _subset_labels([candidate.features for candidate in candidates])
-    lines = 1 + max(name.count("\n") for name in names)
-    ax = ax or _new_axes(7.5, 1.4 + len(names) * (0.1 + 0.15 * lines))
-    for tied, color, label in ((True, "C0", "best, or tied with it"), (False, _GREY, "longer")):
-        places = [place for place, candidate in enumerate(candidates) if candidate.tied == tied]
-        if places:
-            excess = [candidates[place].code_length - selection.code_length for place in places]
-            errors = [candidates[place].error for place in places]
-            ax.errorbar(excess, places, xerr=errors, fmt="o", color=color, capsize=3, label=label)
-    ax.set_yticks(range(len(names)), names, parse_math=False, usetex=False)
-    ax.set_ylim(len(names) - 0.4, -0.9)
-    ax.set_xlabel(f"nats above the shortest code, {selection.code_length:.1f}")
-    ax.grid(axis="y", alpha=0.3)
-    ax.legend(loc="upper right")
     return ax
 
 
@@ -204,47 +173,17 @@ def running_regret(
         - Problem(Dataset(problem.data.X[:t], intercept), epsilon).least_loss(labels[:t])[0]
         for t in rounds
     ]
-    ax = ax or _new_axes()
+    ax = ax or new_axes()
     ax.plot([0, *rounds], [0, *regrets], label="NMLPredictor")
     with contextlib.suppress(LimitError, ToleranceError):
         minimax = _regret.regret(
             problem.data.X, epsilon, intercept=intercept, tol=_TOL / 2, rng=rng
         )
-        ax.axhline(minimax.value, linestyle="--", color=_GREY, label=f"minimax: {minimax}")
+        ax.axhline(minimax.value, linestyle="--", color=GREY, label=f"minimax: {minimax}")
     ax.set(xlabel="round", ylabel="regret so far (nats)", xlim=(0, problem.data.size))
     ax.locator_params(axis="x", integer=True)
     ax.legend(loc="lower right")
     return ax
-
-
-def diagnosis(diagnosis: "Diagnosis", *, ax: Axes | None = None) -> Axes:
-    """Draw the margins of a fit, and the place of its data on the separation boundary.
-
-    Parameters
-    ----------
-    diagnosis : Diagnosis
-        The result of `shtarkov.diagnose`.
-    ax : matplotlib.axes.Axes, optional
-        The two panels fill it, and are its ``child_axes``.
-
-    Examples
-    --------
-    >>> import shtarkov
-    >>> report = shtarkov.diagnose(*shtarkov.probit.sample(200, 5, sigma=0.5, rng=0), rng=0)
-    >>> len(shtarkov.plot.diagnosis(report).child_axes)
-    2
-    """
-    ax = ax or _new_axes(9.5, 4)
-    ax.set_axis_off()
-    _draw_margins(ax.inset_axes((0, 0, 0.44, 1)), diagnosis)
-    _draw_boundary(ax.inset_axes((0.56, 0, 0.44, 1)), diagnosis)
-    return ax
-
-
-def _new_axes(width: float = 6.4, height: float = 4.2) -> Axes:
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
 
 
 def _with_tol(as_regret: dict[str, Any]) -> dict[str, Any]:
@@ -304,10 +243,10 @@ def _bounds(problem: Problem, epsilon: float) -> tuple[float, float]:
 
 
 def _penalty_axes(ax: Axes | None, epsilon: object, ylabel: str) -> Axes:
-    ax = ax or _new_axes()
+    ax = ax or new_axes()
     ax.set(xscale="log", xlabel=r"penalty $\epsilon$", ylabel=ylabel, xmargin=0.02)
     if (marked := _marked(epsilon)) is not None:
-        ax.axvline(marked, color=_GREY, linewidth=0.8, label=f"$\\epsilon$ = {marked:.3g}")
+        ax.axvline(marked, color=GREY, linewidth=0.8, label=f"$\\epsilon$ = {marked:.3g}")
     return ax
 
 
@@ -318,62 +257,3 @@ def _draw_estimates(ax: Axes, penalties: Floats, results: Sequence[Estimate], la
     ax.fill_between(
         penalties, values - errors, values + errors, color=line.get_color(), alpha=0.3, label=band
     )
-
-
-def _subset_labels(subsets: Sequence[Sequence[Hashable]]) -> list[str]:
-    labels = [", ".join(map(printable, subset)) or "(none)" for subset in subsets]
-    if max(map(len, labels)) <= _LABEL_WIDTH:
-        return labels
-    best = subsets[0]
-    for place, subset in enumerate(subsets[1:], 1):
-        added = [f"+ {printable(name)}" for name in subset if name not in best]
-        removed = [f"− {printable(name)}" for name in best if name not in subset]
-        labels[place] = ", ".join(added + removed)
-    return [textwrap.fill(label, _LABEL_WIDTH, max_lines=3, placeholder=" …") for label in labels]
-
-
-def _draw_margins(ax: Axes, diagnosis: "Diagnosis") -> None:
-    margins = diagnosis.margins[np.isfinite(diagnosis.margins)]
-    width = float(np.ptp(np.append(margins, 0))) / min(10 + len(margins) // 10, 40) or 0.1
-    # Zero is an edge, so that no bar mixes the two sides.
-    edges = width * np.arange(margins.min() // width, margins.max() // width + 2)
-    wrong = margins < 0
-    labels = [f"on the wrong side: {wrong.sum()}", f"other rows: {np.sum(~wrong)}"]
-    sides = [margins[wrong], margins[~wrong]]
-    ax.hist(sides, edges.tolist(), stacked=True, color=["C3", "C0"], label=labels)
-    ax.axvline(0, color=_GREY, linewidth=0.8)
-    ax.set(xlabel="margin (standard deviations of the score)", ylabel="rows", ymargin=0.3)
-    ax.set_title(f"Separation: {diagnosis.separation.kind}")
-    ax.locator_params(axis="y", integer=True)
-    ax.legend(loc="upper right")
-
-
-def _draw_boundary(ax: Axes, diagnosis: "Diagnosis") -> None:
-    from shtarkov.probit import separation_boundary
-
-    ratio = diagnosis.n_features / diagnosis.n_rows
-    # The boundary falls like 1 / signal, so it passes this ratio well within the axis.
-    strongest = max(20, 3 / ratio)
-    signals = np.append(np.linspace(0, 1, 6)[:-1], np.geomspace(1, strongest, 25))
-    boundary = [separation_boundary(signal, "probit") for signal in signals.tolist()]
-    top = max(1, 2 * ratio)
-    ax.fill_between(signals, boundary, top, color="C1", alpha=0.25, lw=0, label="separable")
-    ax.plot(signals, boundary, color="C1")
-
-    def signal(sigma: float | None) -> float:
-        return 0 if sigma is None else 1 / max(sigma, 1 / strongest)
-
-    level = f"{100 * diagnosis.level:g}%"
-    if diagnosis.sigma_interval:
-        ends = [signal(sigma) for sigma in diagnosis.sigma_interval]
-        ax.plot(ends, [ratio] * 2, "|-", color="C0")
-        ax.plot(signal(diagnosis.sigma), ratio, "o", color="C0", label=f"these data, {level}")
-    else:
-        weakest = signal(diagnosis.sigma_bound)
-        label = f"these data, {level} bound" if weakest else "these data, signal unknown"
-        ax.plot([weakest, strongest], [ratio] * 2, color="C0", marker="|", label=label)
-    ax.set_xscale("symlog", linthresh=1, linscale=0.5)
-    ax.set(yscale="log", xlim=(0, strongest), ylim=(boundary[-1] / 2, top))
-    ax.set(xlabel=r"signal $1/\sigma$", ylabel="features per row")
-    ax.set_title(f"Regime: {diagnosis.regime}")
-    ax.legend(loc="lower left")

@@ -1,0 +1,1 @@
+"""The pictures of results. `shtarkov.plot` exports them."""
