@@ -71,6 +71,8 @@ def unconstrained() -> None:
         (500_000, 4, 0),
         (10_000, 200, 0),
         (10_000, 200, 0.5),
+        (10_000, 500, 0),
+        (20_000, 2000, 0),
     ]:
         X, y = probit.sample(n, p, 0.5, rng=0)
         X[:, 1:] += np.sqrt(correlation / (1 - correlation)) * X[:, :1]

@@ -40,3 +40,31 @@ def test_offsets_neither_fake_separation_nor_stop_the_fit(agreement):
     assert solution.converged and not solution.separated
     Z = _standardized(data)
     assert_allclose(Z.T @ (y - expit(Z @ solution.w + data.offsets)), 0, atol=1e-7)
+
+
+def _many_columns(change):
+    rng = np.random.default_rng(0)
+    X = rng.normal(3, 2, (3000, 70))
+    y = (rng.random(3000) < expit(0.1 * (X - 3).sum(axis=1))) * 1.0
+    if change == "a rare level with no events":
+        X[:, 5] = np.isin(np.arange(3000), np.flatnonzero(y == 0)[[3, 400, 900]])
+    if change == "a column that nearly repeats":
+        X[:, 5] = X[:, 6] + 1e-5 * rng.normal(size=3000)
+    return X, y, rng.integers(1, 4, 3000) * 1.0 if change == "counts" else None
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("change", ["none", "counts", "a column that nearly repeats"])
+def test_many_columns_get_the_fit_of_newtons_method(change, intercept):
+    data = Dataset((case := _many_columns(change))[0], intercept, *case[1:])
+    solution = minimize(data)
+    by_newton = minimize(data, start=np.zeros(70 + intercept))
+    assert solution.converged and solution.overlaps == by_newton.overlaps
+    assert_allclose(solution.w, by_newton.w, atol=1e-6, rtol=1e-4 * ("nearly" in change))
+    if intercept:
+        assert np.isnan(solution.least_margin) == ("nearly" not in change)  # no Hessian was needed
+
+
+def test_a_few_separated_rows_among_many_columns_are_noticed():
+    X, y, _ = _many_columns("a rare level with no events")
+    assert not minimize(Dataset(X, True, y)).overlaps

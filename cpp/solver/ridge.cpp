@@ -9,7 +9,7 @@ using V = Pack<double>;
 
 // More secants save few steps, and on wide sparse rows they cost more than the rows do.
 constexpr int secants = 8;
-constexpr int most_steps = 5000, most_halvings = 200;
+constexpr int most_halvings = 200;
 constexpr double armijo_share = 1e-4;
 constexpr double relative_rounding = 1e-13;  // of a sum of losses
 // Beyond these a weight is as good as free or zero, and within them nothing overflows.
@@ -102,7 +102,7 @@ bool Ridge::take_step() {
   return false;
 }
 
-bool Ridge::minimize(double log_variance, double tolerance) {
+bool Ridge::minimize(double log_variance, double tolerance, int most_steps) {
   for (std::size_t i = 0; i < w_.size(); ++i) {
     const V next = metric(i, log_variance);
     step_[i] = next - std::exchange(metric_[i], next);

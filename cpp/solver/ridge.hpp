@@ -29,12 +29,16 @@ class Ridge {
 
   // Moves on from the current weights, until a step would gain less than `tolerance` times
   // (penalty + min(1, objective)). Returns whether it got there.
-  bool minimize(double log_variance, double tolerance);
+  bool minimize(double log_variance, double tolerance, int most_steps = 5000);
 
   // These three include the step that was too small to try.
   const Weights& weights() const { return solution_; }
   double objective() const { return objective_ - gain_; }
   double penalty() const;
+
+  // The last point at which the objective was evaluated, and its gradient there.
+  const Weights& evaluated() const { return w_; }
+  const Weights& gradient() const { return gradient_; }
 
   // A quadratic model's guess at the least objective under a lighter penalty.
   double forecast(double log_variance) const;

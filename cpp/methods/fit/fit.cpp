@@ -2,6 +2,7 @@
 
 #include "linalg/vectors.hpp"
 #include "loss/row_model.hpp"
+#include "methods/fit/first_order.hpp"
 #include "solver/newton.hpp"
 
 namespace shtarkov {
@@ -182,6 +183,11 @@ Vector starting_point(const Dataset& data, const WeightClass& weights, int threa
 Solution fit(const Dataset& data, const WeightClass& weights, Objective objective,
              const double* start, double tolerance, int threads) {
   const int d = data.dimension();
+  std::optional<Solution> early;
+  if (!start && weights.unbounded()) early = fit_first_order(data, tolerance, threads);
+  if (early && early->overlaps) return *early;
+  if (early) start = early->w.data();
+
   Newton<double> newton(weights);
   const Vector first = start ? Vector(start, start + d) : starting_point(data, weights, threads);
   std::ranges::copy(first, newton.w.begin());

@@ -18,7 +18,7 @@ enum class Objective {
 struct Solution {
   std::vector<double> w;  // of the standardized columns, the intercept first
   double loss;            // without the penalty
-  double least_margin;
+  double least_margin;    // NaN if it was not needed
   bool converged;
   bool separated;  // stopped early, at a w that puts every row on its own side
   bool binding;    // the ball's multiplier is positive
