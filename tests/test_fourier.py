@@ -11,8 +11,11 @@ from scipy.stats import binom
 
 import shtarkov
 from shtarkov._base import native
+from shtarkov._data.dataset import Dataset
 from shtarkov._regret.fourier import method as fourier
 from shtarkov._regret.fourier.slices import first_slices, sum_slices
+from shtarkov._regret.problem import Problem
+from shtarkov._run.shards import Runner
 
 REFERENCE = json.loads((Path(__file__).parent / "data" / "regret.json").read_text())
 CASES = {case["name"]: case for group in ("enumerated", "long") for case in REFERENCE[group]}
@@ -147,6 +150,18 @@ def test_the_regrets_of_rotated_blocks_add(blocks, epsilon, tol):
     truth = shtarkov.Estimate(sum(part.value for part in parts), 1e-9 * len(parts), "sum")
     rotation = np.linalg.qr(normal(len(blocks), len(blocks)))[0]
     assert_holds(block_diag(*blocks) @ rotation, epsilon, truth, tol)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("x", [[-1.0, 0.3, 2.0], [1.0, 0.0, 1.0]])
+def test_counted_rows_are_repeated_rows(x, intercept):
+    trials = np.array([30.0, 7.0, 12.0])
+    data = Dataset.checked(x, intercept=intercept, trials=trials, whole_counts=True)
+    estimate = fourier.compute(Problem(data, 0.5), 1e-6, Runner())
+    truth = shtarkov.regret(
+        np.repeat(x, trials.astype(int)), 0.5, intercept=intercept, method="count"
+    )
+    assert abs(estimate.value - truth.value) <= estimate.error + truth.error <= 1.1e-6
 
 
 @pytest.mark.parametrize("size", [1, 2, 33, 100_000])

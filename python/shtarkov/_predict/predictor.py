@@ -15,9 +15,14 @@ from shtarkov._predict import exact, grid, propagation, separable
 from shtarkov._predict.mixing import unit_design
 from shtarkov._predict.strategy import Strategy
 from shtarkov._regret.problem import Problem
+from shtarkov._regret.rank_bound import rank_exceeds
 
 # A penalty that is waived inside the ball is best somewhat stiffer than one that is not.
 _BALL_STIFFENING = 1.5
+_TOO_MANY_WEIGHTS = (
+    f"the rank of X is too high: NMLPredictor serves at most {propagation.MAX_RANK} weights on "
+    f"more than {exact.MAX_ROWS} rows. Keep fewer columns"
+)
 
 
 class NMLPredictor(Stored):
@@ -202,6 +207,8 @@ def _restored(part: Any) -> Any:
 
 
 def _choose(problem: Problem) -> Strategy:
+    if rank_exceeds(problem, propagation.MAX_RANK):
+        raise LimitError(_TOO_MANY_WEIGHTS)
     if problem.rank == 0:
         return _Coin()
     if problem.data.size <= exact.MAX_ROWS:
@@ -209,10 +216,7 @@ def _choose(problem: Problem) -> Strategy:
     design = unit_design(problem)
     rank = len(design.metric)
     if rank > propagation.MAX_RANK:
-        raise LimitError(
-            f"X has rank {rank}, but NMLPredictor serves at most {propagation.MAX_RANK} weights "
-            f"on more than {exact.MAX_ROWS} rows: keep fewer columns"
-        )
+        raise LimitError(_TOO_MANY_WEIGHTS)
     if rank > grid.MAX_RANK:
         return propagation.Propagation(design, problem.data.intercept)
     if design.ball:

@@ -22,6 +22,7 @@ MAX_RANK = 4
 _FINEST, _COARSEST = 1e-12, 2e-2
 # 2 epsilon over a column's mean square. Below it, the largest margins are rounding noise.
 _LEAST_PENALTY = 1e-20
+_MOST_WITH_INTERCEPT = 10_000_000  # the sum over slices has an entry for every other row
 _ROWS_TO_FORECAST = 10_000
 # Modelled seconds on one thread, so that the outcome does not depend on the machine. A run may take
 # a multiple of its forecast. One that is forecast to take too long gets a brief try at a loose
@@ -41,10 +42,14 @@ def default_tol(problem: Problem) -> float:
 def obstacle(problem: Problem) -> str | None:
     if problem.radius is not None:
         return "it needs a penalty, epsilon, and not a radius"
+    if problem.positives is not None:
+        return "it sums over every number of positives"
+    if problem.data.total > _MOST_WITH_INTERCEPT and problem.data.intercept:
+        return f"with an intercept it takes at most {_MOST_WITH_INTERCEPT:,} rows, counted"
     if problem.rank > MAX_RANK:
         return f"it integrates over at most {MAX_RANK} weights, and there are {problem.rank}"
     if (
-        problem.design.metric[int(problem.data.intercept) :] * problem.data.size < _LEAST_PENALTY
+        problem.design.metric[int(problem.data.intercept) :] * problem.data.total < _LEAST_PENALTY
     ).any():
         return "it needs a positive epsilon that is not negligible on the scale of the features"
     return None

@@ -77,15 +77,14 @@ class Workload:
         if problem.data.intercept and problem.rank == 1:
             # The shells need an axis, and a column of zeros changes nothing.
             rows, metric = np.c_[rows, np.zeros(len(rows))], np.r_[metric, 1.0]
-        if (
-            problem.data.X.size and np.diff(np.sort(problem.data.X[:, 0])).all()
-        ):  # spares sorting whole rows
-            kept, counts = np.arange(problem.data.size), np.ones(problem.data.size)
+        X, counts = problem.data.X, problem.data.counts
+        if X.size and np.diff(np.sort(X[:, 0])).all():  # spares sorting whole rows
+            kept, counts = np.arange(len(X)), np.ones(len(X)) if counts is None else counts
         else:
-            kept, counts = distinct_rows(problem.data.X)
+            kept, counts = distinct_rows(X, counts)
         if not problem.data.intercept and problem.nonzero_rows < problem.data.size:
             # A zero row changes nothing, but would pass for a row of uncertain label.
-            nonzero = problem.data.X[kept].any(axis=1)
+            nonzero = X[kept].any(axis=1)
             kept, counts = kept[nonzero], counts[nonzero]
         # Rows of like length need like numbers of cumulants, so they share packs well.
         order = np.argsort(np.einsum("tj,tj->t", rows, rows)[kept], kind="stable")
@@ -113,8 +112,11 @@ class Workload:
 
 def _has_two_scales(problem: Problem) -> bool:
     """Does a quarter of some column lie in a range far narrower than the whole?"""
-    X = problem.data.X
-    sample = X[:: 1 + len(X) // _ROWS_FOR_QUANTILES]
+    X, total = problem.data.X, problem.data.total
+    places = np.arange(0, total, 1 + total // _ROWS_FOR_QUANTILES)
+    if problem.data.counts is not None:
+        places = np.searchsorted(problem.data.counts.cumsum(), places, side="right")
+    sample = X[places.astype(np.intp)]
     values = np.sort(
         sample if problem.data.intercept else np.concatenate((sample, -sample)), axis=0
     )

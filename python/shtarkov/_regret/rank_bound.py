@@ -1,0 +1,40 @@
+"""A quick proof that a rank is past a limit, so that a refusal need not wait for the reduction."""
+
+import numpy as np
+
+from shtarkov._data.basis import metric_root
+from shtarkov._regret.problem import Problem
+from shtarkov._run import costs
+
+_WORTH_SECONDS = 0.2  # a quicker reduction finds the rank soon enough
+_SPARE_ROWS = 50  # a square block is often nearly singular
+# Of a squared singular value, where no entry passes 1. It is far above the Gram matrix's rounding.
+_LEAST_SQUARE = 1e-7
+# A direction whose singular value is this share of the root of the metric matters to every method.
+_LEAST_SHARE = 0.03
+
+
+def rank_exceeds(problem: Problem, limit: int) -> bool:
+    """True only if more than ``limit`` weights matter. False proves nothing.
+
+    The singular values of a block of X are at most those of X, and Cholesky's factor of its Gram
+    matrix less s^2 I exists only if they all pass s.
+    """
+    size, columns = problem.data.matrix.shape
+    if min(size, columns) <= limit or costs.reduce(size, columns) < _WORTH_SECONDS:
+        return False
+    chosen = problem.data.X[:, np.linspace(0, columns - 1, limit + 1).astype(np.intp)]
+    largest = np.abs(chosen).max(axis=0)
+    if not largest.all():
+        return False
+    rows = np.linspace(0, size - 1, min(size, limit + _SPARE_ROWS)).astype(np.intp)
+    block = chosen[rows] / largest
+    with np.errstate(over="ignore"):
+        least = (_LEAST_SHARE * metric_root(problem.epsilon, problem.radius) / largest) ** 2
+    gram = block.T @ block
+    gram[np.diag_indices(limit + 1)] -= np.minimum(least, len(rows)) + _LEAST_SQUARE
+    try:
+        np.linalg.cholesky(gram)
+    except np.linalg.LinAlgError:
+        return False
+    return True
