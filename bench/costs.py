@@ -21,6 +21,7 @@ from shtarkov._base.native import core
 from shtarkov._data.basis import Basis
 from shtarkov._data.dataset import Dataset
 from shtarkov._data.scaling import Scaling
+from shtarkov._inference.exact.inversion import Inversion
 from shtarkov._predict.grid import MovingGrid
 from shtarkov._predict.mixing import unit_design
 from shtarkov._regret.exact import count
@@ -53,6 +54,23 @@ def fit() -> Timings:
     return on_tables(lambda X, y: partial(minimize, Dataset.labelled(X, y, intercept=False)))
 
 
+def profile() -> Timings:
+    for size, width in (100, 5), (1000, 10), (30_000, 5), (10_000, 20), (1000, 50), (3000, 90):
+        X = RNG.standard_normal((size, width))
+        yield (
+            (size, width + 1),
+            seconds(partial(shtarkov.infer, X, X[:, 0] > RNG.logistic(size=size))),
+        )
+
+
+def inversion() -> Timings:
+    for size, width, levels in (200, 4, 2), (200, 5, 2), (80, 6, 2), (3000, 5, 2), (60, 3, 20):
+        X = RNG.integers(levels, size=(size, width))
+        exact = shtarkov.infer(X, RNG.random(size) < 0.5, method="exact")._tester
+        plan = Inversion(exact._cells, 1, exact._odds, 1)
+        yield plan._sum.work, seconds(plan.law)
+
+
 def least_loss() -> Timings:
     return on_tables(lambda X, y: partial(Problem.checked(X, 0.5, None, False).least_loss, y))
 
@@ -76,7 +94,7 @@ def count_table() -> Timings:
     for size, levels in (600, 60), (900, 100), (1500, 20), (3000, 10):
         groups = count._groups(Problem.checked(1 + RNG.integers(levels, size=size), 1, None, False))
         call = partial(core.count_first_table, np.abs(groups.plan.steps), groups.counts, 0)
-        yield (groups.plan.taps, size > count._MOST_PLAIN_ROWS), seconds(call)
+        yield (groups.plan.taps, size > count.MOST_PLAIN_ROWS), seconds(call)
 
 
 def build_grid() -> Timings:

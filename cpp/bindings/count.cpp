@@ -21,6 +21,20 @@ const Registration count_bindings([](py::module_& module) {
       "steps"_a, "counts"_a, "threads"_a);
 
   module.def(
+      "count_conditionally",
+      [](const ArrayOf<std::int64_t>& steps, const Array& counts, const OptionalArray& offsets,
+         const std::vector<Index>& values, int threads) {
+        Lattice lattice = lattice_view(steps, counts.data());
+        lattice.offsets = sized(offsets, lattice.groups);
+        lattice.free = lattice.dimension - int(values.size());
+        std::vector<double> logs;
+        run_released(threads, [&] { logs = count_conditionally(lattice, values); });
+        const Index size = std::ssize(logs);
+        return to_array(std::move(logs), {size});
+      },
+      "steps"_a, "counts"_a, "offsets"_a, "values"_a, "threads"_a);
+
+  module.def(
       "count",
       [](const DesignArrays& design, const ArrayOf<std::int64_t>& steps, const Array& spread,
          const OptionalArray& label_errors, const Array& first_table, Index shard_width,

@@ -54,6 +54,25 @@ def count_degenerate(
     count: int,
     threads: int,
 ) -> Floats: ...
+def count_conditionally(
+    steps: NDArray[np.int64],
+    counts: Floats,
+    offsets: Floats | None,
+    values: list[int],
+    threads: int,
+) -> Floats: ...
+def conditional_spectrum(
+    steps: NDArray[np.int64],
+    counts: Floats,
+    ones: Floats,
+    log_odds: Floats,
+    class_ends: list[int],
+    class_scales: Floats,
+    paths: NDArray[np.int64],
+    periods: list[int],
+    depth: float,
+    threads: int,
+) -> Floats: ...
 def count_first_table(steps: NDArray[np.int64], counts: Floats, threads: int) -> Floats: ...
 def enumerate(
     design: Design, shard_bits: int, tolerance: float, first: int, count: int, threads: int

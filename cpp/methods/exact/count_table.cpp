@@ -66,18 +66,20 @@ const double* place(const double* from, double* to, const Index* extents, const 
 }  // namespace
 
 CountTables::CountTables(const Lattice& lattice)
-    : logarithmic_(std::accumulate(lattice.counts, lattice.counts + lattice.groups, 0.0) > 1000),
-      stages_(lattice.dimension) {
+    : logarithmic_(lattice.offsets ||
+                   std::accumulate(lattice.counts, lattice.counts + lattice.groups, 0.0) > 1000),
+      stages_(lattice.dimension - lattice.free + 1) {
   const int m = lattice.dimension;
   std::vector<Index> extents(m, 1);
-  for (int i = 0; i < m; ++i) {
+  std::vector<std::vector<Index>> members_of(stages_.size());
+  for (Index g = 0; g < lattice.groups; ++g) {
+    const std::int64_t* step = lattice.steps + g * m;
+    const Index first = std::find_if(step, step + m, [](auto k) { return k != 0; }) - step;
+    if (first < m) members_of[std::min<Index>(first, m - lattice.free)].push_back(g);
+  }
+  for (int i = 0; i < std::ssize(stages_); ++i) {
     Stage& stage = stages_[i];
-    std::vector<Index> members;
-    for (Index g = 0; g < lattice.groups; ++g) {
-      const std::int64_t* step = lattice.steps + g * m;
-      if (std::find_if(step, step + m, [](auto k) { return k != 0; }) == step + i)
-        members.push_back(g);
-    }
+    const std::vector<Index>& members = members_of[i];
     stage.incoming.assign(extents.begin() + i, extents.end());
     for (Index g : members) {
       for (int j = i; j < m; ++j)
@@ -96,6 +98,8 @@ CountTables::CountTables(const Lattice& lattice)
         stage.origin += count * std::max<Index>(-move, 0);
       }
       stage.factors.push_back({shift, binomial_coefficients(count, logarithmic_)});
+      for (Index k = 0; lattice.offsets && k <= count; ++k)
+        stage.factors.back().coefficients[k] += double(k) * lattice.offsets[g];
     }
     // The filled part of the table grows slowest with the short shifts first.
     std::ranges::stable_sort(stage.factors, {}, &Binomial::shift);
@@ -121,6 +125,23 @@ const double* CountTables::build(int index, const double* slice,
     filled += shift * Index(coefficients.size() - 1);
   }
   return table;
+}
+
+std::vector<double> count_conditionally(const Lattice& lattice, const std::vector<Index>& values) {
+  const CountTables tables(lattice);
+  const int last = int(values.size());
+  std::vector<double> storage[2];
+  const double* slice = nullptr;
+  for (int stage = 0; stage < last; ++stage) {
+    slice =
+        tables.build(stage, slice, storage[stage % 2]) + values[stage] * tables.slice_size(stage);
+  }
+  const double* table = tables.build(last, slice, storage[last % 2]);
+  std::vector<double> logs(table, table + tables.extent(last) * tables.slice_size(last));
+  for (double& entry : logs) {
+    entry = entry <= tables.none() ? -INFINITY : tables.logarithmic() ? entry : std::log(entry);
+  }
+  return logs;
 }
 
 }  // namespace shtarkov

@@ -17,13 +17,16 @@ struct Lattice {
   const double* counts;       // how often each row occurs
   Index groups;
   int dimension;
+  const double* offsets = nullptr;  // if given, each one in a row weighs exp(offset)
+  int free = 1;                     // the last coordinates, which share one stage
 };
 
 class CountTables {
  public:
   explicit CountTables(const Lattice& lattice);
 
-  // Past 1000 rows the counts could overflow, and the tables hold their logarithms.
+  // Past 1000 rows, or with offsets, the counts could overflow, and the tables hold their
+  // logarithms.
   bool logarithmic() const { return logarithmic_; }
   // The entry that stands for no labelings.
   double none() const;
@@ -50,5 +53,9 @@ class CountTables {
   bool logarithmic_;
   std::vector<Stage> stages_;
 };
+
+// The logarithms of the counts, over the free coordinates, of the labelings whose other coordinates
+// have the given values, each counted from its least. They are minus infinity where there are none.
+std::vector<double> count_conditionally(const Lattice& lattice, const std::vector<Index>& values);
 
 }  // namespace shtarkov

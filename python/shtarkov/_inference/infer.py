@@ -9,11 +9,12 @@ import numpy as np
 
 from shtarkov._base.arguments import as_positive
 from shtarkov._data.dataset import Dataset
+from shtarkov._inference.exact.method import Exact
 from shtarkov._inference.likelihood import Likelihood, SeparatedLikelihood, refuse_too_large
 from shtarkov._inference.table import Inference, JointTest
 from shtarkov._separation.separation import Findings, investigate
 
-METHODS = ("firth", "mle")
+METHODS = ("firth", "mle", "exact")
 
 
 def infer(
@@ -101,13 +102,9 @@ def infer(
     found = investigate(given, merge=True)
     if len(found.kept) == 0:
         raise ValueError("the model has no coefficient to estimate: every column of X is zero")
-    refuse_too_large(found.data.size, len(found.kept))
 
     report, terms = found.report, _terms_to_test(found)
-    if method == "mle" and report.kind != "none":
-        model: Likelihood | SeparatedLikelihood = SeparatedLikelihood(found)
-    else:
-        model = Likelihood(found, penalized=method == "firth")
+    model = _method(found, method)
     estimates = model.estimates(level, list(terms.values()))
 
     table = np.full((len(estimates.table), len(report.columns)), math.nan)
@@ -120,11 +117,12 @@ def infer(
         if test is not None
     }
     ones = float(given.y.sum() if given.counts is None else given.counts @ given.y)
-    coef, error, low, high, p_value = table
+    first = int(method == "exact" and given.intercept)
+    coef, error, low, high, p_value = table[:, first:]
     return Inference(
         method,
         level,
-        report.columns,
+        report.columns[first:],
         coef,
         error,
         low,
@@ -137,6 +135,15 @@ def infer(
         given.encoding,
         model,
     )
+
+
+def _method(found: Findings, method: str) -> Likelihood | SeparatedLikelihood | Exact:
+    if method == "exact":
+        return Exact(found)
+    refuse_too_large(found.data.size, len(found.kept))
+    if method == "mle" and found.report.kind != "none":
+        return SeparatedLikelihood(found)
+    return Likelihood(found, penalized=method == "firth")
 
 
 def _terms_to_test(found: Findings) -> dict[Hashable, list[int]]:

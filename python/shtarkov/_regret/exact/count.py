@@ -24,7 +24,7 @@ MAX_DISTINCT_ROWS = 2000
 MAX_TABLE = 2**25
 
 # The core keeps logarithms of the counts past this many rows.
-_MOST_PLAIN_ROWS = 1000
+MOST_PLAIN_ROWS = 1000
 _SHARD_SECONDS = 0.005
 # How far a row may lie off a lattice: for each rounding of the basis, and at most.
 _OFF_LATTICE, _MOST_OFF_LATTICE = 2e-14, 1e-11
@@ -88,7 +88,7 @@ def _sum(problem: Problem, groups: _Groups, tol: float, runner: Runner) -> Estim
     tolerance = error_budget.solver_tolerance("count", tol, rounding)
 
     seconds = _seconds(groups, problem.rank, costs.count_statistic, costs.count_table)
-    threads = threads_for(costs.count_table(groups.plan.taps, counts.sum() > _MOST_PLAIN_ROWS), 1)
+    threads = threads_for(costs.count_table(groups.plan.taps, counts.sum() > MOST_PLAIN_ROWS), 1)
     table = core.count_first_table(steps, counts, threads)
     values = int(counts @ steps[:, 0]) // 2 + 1
     shards = _seconds(groups, problem.rank, *_SHARD_COSTS) / _SHARD_SECONDS
@@ -109,7 +109,7 @@ def _sum(problem: Problem, groups: _Groups, tol: float, runner: Runner) -> Estim
 def _rounding(problem: Problem, groups: _Groups) -> float:
     """The rounding of the reduction, the losses, the counts, their sum, and the lattice."""
     size = float(groups.counts.sum())
-    logarithms = len(groups.counts) if size > _MOST_PLAIN_ROWS else 0
+    logarithms = len(groups.counts) if size > MOST_PLAIN_ROWS else 0
     roundings = size * (5 + math.sqrt(logarithms)) + 2000 + math.sqrt(groups.plan.points)
     return problem.rounding + 1e-16 * roundings + 10 * math.sqrt(size) * groups.off_lattice
 
@@ -122,7 +122,7 @@ def _groups(problem: Problem) -> _Groups:
 
 
 def _seconds(groups: _Groups, rank: int, statistic: costs.Cost, table: costs.Cost) -> float:
-    plan, in_logs = groups.plan, groups.counts.sum() > _MOST_PLAIN_ROWS
+    plan, in_logs = groups.plan, groups.counts.sum() > MOST_PLAIN_ROWS
     each = statistic(len(groups.counts), rank, plan.steps.shape[1])
     return plan.points * each + table(plan.taps, in_logs)
 
@@ -173,7 +173,7 @@ def _with_labels(design: Design, counts: Floats, plan: lattice.Plan) -> _Groups:
     off_lattice = float(np.abs(rows - steps @ (spread.T @ rows)).max() / np.abs(rows).max())
     errors = None if whole.all() else counts * ~whole * (_LABEL_ROUNDING + off_lattice)
     # Negating a row's step swaps its labels, which leaves s - mean s the same.
-    signs = np.sign(steps[np.arange(len(steps)), (steps != 0).argmax(axis=1)])[:, None]
+    signs = lattice.first_signs(steps)[:, None]
     return _Groups(design, counts, plan, signs * steps, spread, errors, off_lattice)
 
 

@@ -37,11 +37,12 @@ class Plan(NamedTuple):
     largest_table: float
 
     @staticmethod
-    def of(steps: Integers, counts: Floats) -> "Plan":
-        stage_of = (steps != 0).argmax(axis=1)
+    def of(steps: Integers, counts: Floats, free: int = 1, one_slice: bool = False) -> "Plan":
+        """The last ``free`` coordinates share a stage. A conditional count follows one slice."""
+        stage_of = np.minimum((steps != 0).argmax(axis=1), steps.shape[1] - free)
         extents = np.ones(steps.shape[1])
         slices, taps, largest, occupied = 1.0, 0.0, 0.0, 1.0
-        for stage in range(steps.shape[1]):
+        for stage in range(steps.shape[1] - free + 1):
             members = stage_of == stage
             before = extents[stage]
             extents += counts[members] @ np.abs(steps[members])
@@ -49,7 +50,7 @@ class Plan(NamedTuple):
             depth = float(np.minimum(counts[members], extents[stage] - counts[members]).sum())
             taps += slices * (table * (depth / 2 + _FILL_COST) + _START_COST)
             largest = max(largest, table)
-            slices *= float(extents[stage])
+            slices *= 1 if one_slice else float(extents[stage])
             occupied *= _ZONOTOPE_SHARE if before > 1 else 1
         labelings = math.prod((counts + 1).tolist())
         return Plan(steps, min(slices * occupied, labelings) / 2, taps / 2, largest)
@@ -64,13 +65,18 @@ def plan(rows: Floats, counts: Floats, resolution: float) -> Plan | None:
     ``rows`` has full column rank, and is exact to the relative error ``resolution``.
     """
     plans = [plan_by_rows(counts)]
-    steps = _integer_coordinates(rows, resolution) if len(rows) > rows.shape[1] else None
+    steps = integer_coordinates(rows, resolution) if len(rows) > rows.shape[1] else None
     if steps is not None:
         steps = _lll_reduced(_in_generated_lattice(steps), counts, fixed=0)
         shortest = np.argsort(counts @ np.abs(steps))[:_FIRST_COORDINATES]
         bases = (_staged(steps, counts, first) for first in shortest)
         plans += (Plan.of(_with_off_lattice(basis, counts), counts) for basis in bases)
     return min(filter(None, plans), key=Plan.cost, default=None)
+
+
+def first_signs(steps: Integers) -> Integers:
+    """The sign of each row's first nonzero step. The core needs it positive."""
+    return np.asarray(np.sign(steps[np.arange(len(steps)), (steps != 0).argmax(axis=1)]))
 
 
 def plan_by_rows(counts: Floats) -> Plan | None:
@@ -80,7 +86,9 @@ def plan_by_rows(counts: Floats) -> Plan | None:
     return Plan.of(_with_off_lattice(np.zeros((len(counts), 0), np.int64), counts), counts)
 
 
-def _integer_coordinates(rows: Floats, resolution: float) -> Integers | None:
+def integer_coordinates(
+    rows: Floats, resolution: float, most_off_lattice: int = _MOST_OFF_LATTICE
+) -> Integers | None:
     """The rows in a basis of rows, times a common denominator; zero for a row off the lattice."""
     basis, left = [], rows.copy()
     for _ in range(rows.shape[1]):
@@ -90,7 +98,7 @@ def _integer_coordinates(rows: Floats, resolution: float) -> Integers | None:
     coordinates = np.linalg.solve(rows[basis].T, rows.T).T
 
     denominator, off_lattice = 1, np.zeros(len(rows), dtype=bool)
-    while np.count_nonzero(off_lattice) <= _MOST_OFF_LATTICE:
+    while np.count_nonzero(off_lattice) <= most_off_lattice:
         scaled = np.where(off_lattice[:, None], 0, coordinates * denominator)
         off = np.abs(scaled - scaled.round()) > resolution * denominator
         if not off.any():

@@ -1,0 +1,1 @@
+"""Exact conditional logistic regression."""
