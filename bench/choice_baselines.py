@@ -1,7 +1,6 @@
 """What the model-choice benchmarks compare against."""
 
 import itertools
-import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +9,10 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import shtarkov
 from bench.public_tables import Array
 
 Mask = NDArray[np.bool_]
 
-_PENALTIES = np.geomspace(1e4, 1e-3, 29)
 # Keeps the maximum-likelihood weights of separated subsets finite.
 _FAINT_RIDGE = 1e-4
 
@@ -28,41 +25,40 @@ def geometric_mean(ratios: list[float] | Array) -> float:
     return float(np.exp(np.mean(np.log(ratios))))
 
 
-def cross_validated() -> Pipeline:
-    """`LogisticRegressionCV` on standardized columns, scored by log loss."""
-    model = LogisticRegressionCV(
-        scoring="neg_log_loss", max_iter=1000, l1_ratios=(0,), use_legacy_attributes=False
-    )
-    return make_pipeline(StandardScaler(), model)
+def cross_validated(sparse: bool = False, lasso: bool = False) -> Pipeline:
+    """`LogisticRegressionCV` scored by log loss. Dense columns are standardized."""
+    options = {"l1_ratios": (0,), "max_iter": 1000}
+    if lasso:
+        # liblinear penalizes the intercept, less so the larger its column.
+        options = {"l1_ratios": (1,), "solver": "liblinear", "intercept_scaling": 10, "tol": 1e-3}
+        options |= {"Cs": np.geomspace(0.01, 100, 9), "random_state": 0}
+    model = LogisticRegressionCV(scoring="neg_log_loss", use_legacy_attributes=False, **options)
+    return make_pipeline(model) if sparse else make_pipeline(StandardScaler(), model)
 
 
-def plug_in(model: shtarkov.MDLLogisticRegression, X: Array) -> Array:
-    return X @ model.coef_[0] + model.intercept_[0]
+class Bbai:
+    """The ridge fit of `bbai`, which minimizes approximate leave-one-out loss, on scaled columns."""
 
+    @staticmethod
+    def suits(X: Array, y: Array) -> bool:
+        """It takes only dense rows, and with many weights a separable fit can take minutes."""
+        weights = X.shape[1] * max(len(np.unique(y)) - 1, 1)
+        return isinstance(X, np.ndarray) and weights <= 150
 
-def penalties_by_criteria(X: Array, y: Array) -> tuple[float, float]:
-    """The penalties of best Laplace evidence, and of best BIC with effective degrees of freedom."""
-    rows = _with_ones(StandardScaler().fit_transform(X))
-    penalized = np.arange(rows.shape[1]) > 0
-    w, scores = np.zeros(rows.shape[1]), []
-    for epsilon in _PENALTIES:
-        for _ in range(50):
-            p = expit(rows @ w)
-            information = (rows.T * p * (1 - p)) @ rows
-            hessian = information + np.diag(2 * epsilon * penalized)
-            gradient = (p - y) @ rows + 2 * epsilon * penalized * w
-            step = np.linalg.solve(hessian, gradient)
-            w -= step
-            if gradient @ step < 1e-6:
-                break
-        loss = len(y) * log_loss(y, rows @ w)
-        occam = (np.linalg.slogdet(hessian)[1] - X.shape[1] * math.log(2 * epsilon)) / 2
-        freedom = np.trace(np.linalg.solve(hessian, information))
-        scores.append(
-            (loss + epsilon * w[1:] @ w[1:] + occam, loss + freedom * math.log(len(y)) / 2)
-        )
-    by_evidence, by_bic = _PENALTIES[np.argmin(scores, axis=0)]
-    return float(by_evidence), float(by_bic)
+    def fit(self, X: Array, y: Array) -> "Bbai":
+        from bbai.glm import LogisticRegression
+
+        self._centre, self._spread = X.mean(axis=0), X.std(axis=0)
+        self._model = LogisticRegression()
+        self._model.fit(self._scaled(X), y.astype(int))
+        return self
+
+    def predict_proba(self, X: Array) -> Array:
+        return self._model.predict_proba(self._scaled(X))
+
+    def _scaled(self, X: Array) -> Array:
+        varies = self._spread > 0
+        return np.ascontiguousarray((X - self._centre)[:, varies] / self._spread[varies])
 
 
 class SubsetFits:

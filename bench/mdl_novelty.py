@@ -8,9 +8,9 @@ from sklearn.preprocessing import StandardScaler
 
 import shtarkov
 from bench.harness import write_table
-from bench.public_tables import HALVES, Array, load, splits
+from bench.public_tables import Array, halves, load, splits
 
-ROWS = 150
+ROWS, MOST_COLUMNS, QUERIES = 150, 100, 500
 
 
 def areas(X: Array, y: Array, usual: Array, unusual: Array) -> list[float]:
@@ -30,8 +30,11 @@ def main() -> None:
     rng = np.random.default_rng(0)
     results: dict[str, list[list[float]]] = {}
     digits, written = load_digits(return_X_y=True)
-    for name in (name for names in HALVES.values() for name in names):
-        for X, usual, y, _ in splits(*load(name), ROWS, 3):
+    for name in (name for names in halves().values() for name in names):
+        for X, usual, y, _ in splits(*load(name), ROWS, 2):
+            if X.shape[1] > MOST_COLUMNS:
+                break
+            usual = usual[:QUERIES]
             one_wrong = usual.copy()
             columns = rng.choice(np.flatnonzero(X.std(axis=0)), len(usual))
             one_wrong[np.arange(len(usual)), columns] += 6 * X.std(axis=0)[columns]
@@ -48,7 +51,8 @@ def main() -> None:
         "mdl_novelty",
         ["unusual rows", "`predict_regret`", "`predict_proba` near 1/2", "Mahalanobis distance"],
         [[kind, *(f"{x:.2f}" for x in np.mean(found, axis=0))] for kind, found in results.items()],
-        f"Mean area under the ROC curve over the tables, with {ROWS} training rows; 0.5 is chance.",
+        f"Mean area under the ROC curve over the tables of up to {MOST_COLUMNS} columns, "
+        f"with {ROWS} training rows; 0.5 is chance.",
     )
 
 

@@ -1,32 +1,35 @@
 """The speed of `MDLLogisticRegression`, its last-step refits and `select`, beside alternatives."""
 
-import itertools
 import math
-import time
+import sys
+import warnings
 from functools import partial
 
 import abess
 import numpy as np
-import statsmodels.api as sm
+from scipy.sparse import csr_array
 from scipy.special import expit
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
 
 import shtarkov
-from bench.choice_baselines import SubsetFits, cross_validated, geometric_mean, log_loss
+from bench.choice_baselines import Bbai, cross_validated, geometric_mean, log_loss
 from bench.harness import best_seconds, peak_megabytes, show_seconds, write_table
-from bench.public_tables import HALVES, Array, load, splits
+from bench.public_tables import Array, halves, load, splits
 
+_PREDICTED_ROWS = 5000
 _REFITTED_ROWS = 4
 timed = partial(best_seconds, budget=0.05, repeats=2)
 
 
-def gaussian(size: int, columns: int, true: int | None = None) -> tuple[Array, Array]:
+def gaussian(
+    size: int, columns: int, true: int | None = None, signal: float = 2
+) -> tuple[Array, Array]:
     rng = np.random.default_rng(0)
     X = rng.standard_normal((size, columns)) + 0.5 * rng.standard_normal((size, 1))
     signs = (-1.0) ** np.arange(true or columns)
-    log_odds = 2 * X[:, : len(signs)] @ signs / math.sqrt(len(signs))
+    log_odds = signal * X[:, : len(signs)] @ signs / math.sqrt(len(signs))
     return X, (log_odds + rng.logistic(size=size) > 0).astype(float)
 
 
@@ -41,128 +44,154 @@ def refit_loop(model: LogisticRegression, Z: Array, y: Array, queries: Array) ->
     return expit(objectives[:, 0] - objectives[:, 1])
 
 
-def time_estimator(X: Array, queries: Array, y: Array) -> list[float]:
-    """Seconds for our fit and the cross-validated one, and for a row of each last step."""
-    model = shtarkov.MDLLogisticRegression().fit(X, y)
-    scaler = StandardScaler().fit(X)
-    # The estimator ignores a column that is constant in training.
-    Z, few = scaler.transform(X), scaler.transform(queries[:_REFITTED_ROWS]) * (scaler.var_ > 0)
-    loops = []
-    for solver in ("lbfgs", "newton-cholesky")[: 1 + (X.shape[1] <= 200)]:
-        ridge = LogisticRegression(
-            C=0.5 / model.epsilon_, solver=solver, tol=1e-6, max_iter=1000, warm_start=True
-        ).fit(Z, y)
-        theirs = refit_loop(ridge, Z, y, few)
-        assert np.allclose(
-            theirs, model.predict_proba_nml(queries[:_REFITTED_ROWS])[:, 1], atol=1e-3
-        )
-        loops.append(timed(partial(refit_loop, ridge, Z, y, few)) / len(few))
-    return [
-        timed(lambda: model.fit(X, y)),
-        timed(lambda: cross_validated().fit(X, y)),
-        timed(lambda: model.predict_proba_nml(queries)) / len(queries),
-        min(loops),
-    ]
+def many_classes(size: int, columns: int, classes: int) -> tuple[Array, Array]:
+    rng, X = np.random.default_rng(1), gaussian(size, columns)[0]
+    z = X @ rng.standard_normal((columns, classes)) * 2 / math.sqrt(columns)
+    return X, (z + rng.gumbel(size=z.shape)).argmax(axis=1)
 
 
-def estimator_table() -> None:
-    public = {
-        f"{name}, {rows} × {X.shape[1]}": time_estimator(X, X_test[:256], y)
-        for name in HALVES["held-out"]
-        for rows in (50, 150, 500)
-        for X, X_test, y, _ in splits(*load(name), rows, 1)
-    }
-    times = {
-        f"{len(public)} held-out cases, geometric mean": [
-            geometric_mean(column) for column in np.transpose(list(public.values()))
-        ]
-    }
-    for what, ours in (("fit", 0), ("last step", 2)):
-        worst = min(public, key=lambda name: public[name][ours + 1] / public[name][ours])
-        times[f"their worst {what}: {worst}"] = public[worst]
-    for size, columns in ((5000, 50), (100_000, 20), (100, 2000), (500, 300), (500, 1000)):
-        X, y = gaussian(size + 64, columns)
-        times[f"Gaussian, {size:,} × {columns:,}"] = time_estimator(X[64:], X[:64], y[64:])
+def texts(size: int, vocabulary: int, length: int) -> tuple[Array, Array]:
+    """TF-IDF of words with Zipf's frequencies."""
+    rng, chances = np.random.default_rng(0), 1 / np.arange(3, vocabulary + 3)
+    words = rng.choice(vocabulary, size * length, p=chances / chances.sum()).astype(np.int32)
+    rows = np.arange(len(words), dtype=np.int32) // length
+    counts = csr_array((np.ones(len(words)), (rows, words)), (size, vocabulary))
+    X = TfidfTransformer().fit_transform(counts)
+    return X, 3 * X @ rng.standard_normal(vocabulary) + rng.logistic(size=size) > 0
+
+
+def time_fit(X: Array, y: Array) -> tuple[float, float, float]:
+    """Our seconds to fit, and how many times faster we fit and predict than scikit-learn."""
+    ours, theirs = shtarkov.MDLLogisticRegression(), cross_validated(not isinstance(X, np.ndarray))
+    fits = [timed(partial(model.fit, X, y)) for model in (ours, theirs)]
+    rows = X[np.arange(max(X.shape[0], _PREDICTED_ROWS)) % X.shape[0]]
+    predictions = [timed(partial(model.predict_proba, rows)) for model in (ours, theirs[-1])]
+    return fits[0], fits[1] / fits[0], predictions[1] / predictions[0]
+
+
+def times(ratio: float) -> str:
+    return f"{float(f'{ratio:.2g}'):,g}×"
+
+
+def public_table() -> None:
+    found: dict[str, dict[str, float]] = {}
+    for name in halves()["held-out"]:
+        table = load(name)
+        for X, _, y, _ in (s for rows in (40, 120, 500, 1500) for s in splits(*table, rows, 1)):
+            case, (seconds, over_cv, _) = f"{name}, {X.shape[0]:,} × {X.shape[1]:,}", time_fit(X, y)
+            found.setdefault("`LogisticRegressionCV`", {})[case] = over_cv
+            if Bbai.suits(X, y):
+                found.setdefault("`bbai`", {})[case] = timed(partial(Bbai().fit, X, y)) / seconds
     write_table(
-        "mdl_speed",
-        ["rows × columns", "`fit`", "speed-up", "`predict_proba_nml`, a row", "speed-up"],
+        "mdl_speed_public",
+        ["`fit` against", "cases", "geometric mean", "least"],
         [
             [
-                name,
-                show_seconds(fit),
-                f"{cv / fit:.2g}×" if cv < fit else f"{cv / fit:.1f}×",
-                show_seconds(step),
-                f"{loop / step:.0f}×",
+                rival,
+                len(ratios),
+                times(geometric_mean([*ratios.values()])),
+                f"{times(ratios[worst])} ({worst})",
             ]
-            for name, (fit, cv, step, loop) in times.items()
+            for rival, ratios in found.items()
+            for worst in [min(ratios, key=ratios.__getitem__)]
         ],
-        "One thread. `fit` is set against `LogisticRegressionCV`, and the last step against two "
-        "warm `LogisticRegression` refits a row at `tol=1e-6`, with the faster of its solvers.",
+        "How many times faster, on one thread, on the held-out tables of two classes.",
     )
 
 
-def statsmodels_seconds(X: Array, y: Array, share: int = 32) -> float:
-    """The time to fit every subset, from that of an evenly spread share of them."""
-    masks = list(itertools.product([False, True], repeat=X.shape[1]))[:: share + 1]
-    with threadpool_limits(1):
-        started = time.perf_counter()
-        for mask in masks:
-            sm.Logit(y, np.column_stack([np.ones(len(y)), X[:, list(mask)]])).fit(disp=False)
-    return (time.perf_counter() - started) * 2 ** X.shape[1] / len(masks)
+def shapes_table() -> None:
+    shapes = [(100, 3), (1000, 30), (5000, 50), (100_000, 20), (100_000, 200)]
+    shapes += [(100, 2000), (500, 300), (500, 1000), (2000, 2000)]
+    tables = {f"{size:,} × {d:,}": partial(gaussian, size, d) for size, d in shapes}
+    tables["5,000 × 100, ten classes"] = partial(many_classes, 5000, 100, 10)
+    tables["TF-IDF, 2,000 × 5,600"] = partial(texts, 2000, 5600, 15)
+    tables["TF-IDF, 100,000 × 100,000"] = partial(texts, 100_000, 100_000, 40)
+    write_table(
+        "mdl_speed",
+        ["rows × columns", "`fit`", "over `LogisticRegressionCV`", "`predict_proba`, over its"],
+        [
+            [name, show_seconds(seconds), *map(times, ratios)]
+            for name, make in tables.items()
+            for seconds, *ratios in [time_fit(*make())]
+        ],
+        f"How many times faster, on one thread, on simulated rows. At least {_PREDICTED_ROWS:,} "
+        "rows are predicted, and scikit-learn's time for that leaves out its scaler.",
+    )
+
+
+def last_step_table() -> None:
+    lines = []
+    for size, columns in ((150, 10), (5000, 50), (100, 2000), (500, 300)):
+        X, y = gaussian(size + 64, columns)
+        Z, queries, y = (scaler := StandardScaler()).fit_transform(X[64:]), X[:64], y[64:]
+        model, few = (
+            shtarkov.MDLLogisticRegression().fit(X[64:], y),
+            scaler.transform(queries[:_REFITTED_ROWS]),
+        )
+        expected, loops = model.predict_proba_nml(queries[:_REFITTED_ROWS])[:, 1], []
+        for solver in ("lbfgs", "newton-cholesky")[: 1 + (columns <= 200)]:
+            ridge = LogisticRegression(
+                C=0.5 / model.epsilon_, solver=solver, tol=1e-6, max_iter=1000, warm_start=True
+            ).fit(Z, y)
+            assert np.allclose(refit_loop(ridge, Z, y, few), expected, atol=1e-3)
+            loops.append(timed(partial(refit_loop, ridge, Z, y, few)) / len(few))
+        ours = timed(partial(model.predict_proba_nml, queries)) / len(queries)
+        lines.append([f"{size:,} × {columns:,}", show_seconds(ours), times(min(loops) / ours)])
+    write_table(
+        "last_step_speed",
+        ["rows × columns", "`predict_proba_nml`, a row", "times faster"],
+        lines,
+        "One thread, against two warm `LogisticRegression` refits a row at `tol=1e-6`, with the "
+        "faster of its solvers. The first call also decomposes the training rows.",
+    )
 
 
 def select_table() -> None:
+    cases = [(100, 8, 4, 2), (500, 12, 4, 2), (5000, 12, 4, 2), (500, 20, 4, 2), (500, 20, 20, 5)]
+    cases += [(300, 20, 4, 1e6), (5000, 20, 15, 4), (50_000, 20, 4, 2), (200, 1000, 4, 4)]
     lines = []
-    for size, columns in ((100, 8), (500, 12), (5000, 12), (500, 50), (200, 1000)):
-        X, y = gaussian(size, columns, true=4)
-        once = partial(best_seconds, budget=0.05, repeats=1)
-        ours = partial(shtarkov.select, X, y, rng=0)
-        times = [
-            once(ours),
-            once(ours, threads=2),
-            statsmodels_seconds(X, y) if columns <= 12 else None,
-            once(partial(SubsetFits(X, y).best, math.log(size) / 2)),
-            once(partial(abess.LogisticRegression().fit, X, y)),
-        ]
-        lines.append([f"{size:,} × {columns:,}", *(show_seconds(t) if t else "" for t in times)])
+    for size, columns, true, signal in cases:
+        X, y = gaussian(size, columns, true, signal)
+        calls = shtarkov.select, LogisticRegression().fit, abess.LogisticRegression().fit
+        ours, one_fit, spliced = (timed(partial(call, X, y)) for call in calls)
+        name = f"{size:,} × {columns:,}" + ", separable" * (signal > 1e3)
+        lines.append(
+            [name, true, show_seconds(ours), f"{ours / one_fit:.0f}", show_seconds(spliced)]
+        )
     write_table(
         "select_speed",
-        [
-            "rows × columns",
-            "`select`",
-            "on 2 threads",
-            "BIC, statsmodels",
-            "BIC, batched NumPy",
-            "abess",
-        ],
+        ["rows × columns", "true features", "`select`", "in scikit-learn fits", "abess"],
         lines,
-        "BIC fits each subset once, where `select` also finds its penalty and complexity. Up to 12 "
-        "columns both are exhaustive, and statsmodels is timed on a share of the subsets. "
-        "abess is never exhaustive.",
+        "One thread. A scikit-learn fit is `LogisticRegression()` on all columns. abess follows one "
+        "path of subsets, and ranks none.",
     )
 
 
 def memory_table() -> None:
-    setup = (
-        "import numpy as np; from bench.choice_baselines import cross_validated, shtarkov\n"
-        "X = np.random.default_rng(0).standard_normal((200_000, 30)); y = X[:, 0] > X[::-1, 1]\n"
-    )
-    idle = peak_megabytes(setup)
-    fits = {
-        "`MDLLogisticRegression`": "shtarkov.MDLLogisticRegression()",
-        "`LogisticRegressionCV`": "cross_validated()",
-    }
-    write_table(
-        "mdl_memory",
-        ["fit of 200,000 × 30 (46 MB)", "added peak memory"],
-        [
-            [name, f"{peak_megabytes(f'{setup}{fit}.fit(X, y)') - idle:.0f} MB"]
-            for name, fit in fits.items()
-        ],
-    )
+    imports = "from bench.mdl_speed import *\n"
+    lines = []
+    for name, table, sparse in [
+        ("200,000 × 30 (46 MB)", "gaussian(200_000, 30)", False),
+        ("TF-IDF, 30,000 × 100,000 (12 MB)", "texts(30_000, 100_000, 40)", True),
+    ]:
+        # Writing 5 resets the process's peak, so that making the table does not count.
+        setup = f"{imports}X, y = {table}; open('/proc/self/clear_refs', 'w').write('5')\n"
+        models = "shtarkov.MDLLogisticRegression()", f"cross_validated({sparse})"
+        idle, *peaks = map(peak_megabytes, [setup, *(f"{setup}{m}.fit(X, y)" for m in models)])
+        lines.append([name, *(f"{peak - idle:.0f} MB" for peak in peaks)])
+    header = ["peak memory added by a fit of", "`MDLLogisticRegression`", "`LogisticRegressionCV`"]
+    write_table("mdl_memory", header, lines)
 
+
+TABLES = {
+    "public": public_table,
+    "shapes": shapes_table,
+    "last_step": last_step_table,
+    "select": select_table,
+    "memory": memory_table,
+}
 
 if __name__ == "__main__":
-    estimator_table()
-    select_table()
-    memory_table()
+    warnings.filterwarnings("ignore", "The least populated class")
+    for chosen in sys.argv[1:] or TABLES:
+        TABLES[chosen]()

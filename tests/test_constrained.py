@@ -7,7 +7,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -240,3 +242,34 @@ def test_a_sliver_of_a_gap_is_found_at_any_radius(radius):
     model = Constrained(radius).fit(x, x[:, 0] > 0.3)
     assert model.norm_ == pytest.approx(radius)
     assert -model.intercept_[0] / model.coef_[0, 0] == pytest.approx(0.3, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("radius", "intercept"), [(1e-3, True), (3, True), (3, False), (1e3, True), ("auto", True)]
+)
+def test_large_sparse_rows_stay_sparse(radius, intercept, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({name: rng.integers(0, 12, 600).astype(str) for name in "ab"})
+    X = pd.get_dummies(frame).to_numpy(float)
+    y, weights = X @ rng.normal(size=24) > rng.logistic(size=600), rng.uniform(0.5, 2, 600)
+    model = Constrained(radius, intercept)
+    expected = clone(model).fit(X, y, weights)
+    monkeypatch.setattr("shtarkov._fit.constrained._EXPANDED_CELLS", 0)
+    monkeypatch.setattr("shtarkov._data.table.MAX_DENSE_CELLS", 0)
+    model.fit(csr_array(X), y, weights)
+    assert model.on_boundary_ == expected.on_boundary_
+    np.testing.assert_allclose(
+        model.predict_proba(csr_array(X)), expected.predict_proba(X), atol=1e-5
+    )
+    if radius != "auto":
+        np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-5 * model.norm_)
+
+
+def test_factors_have_no_reference_level_and_dates_are_refused():
+    site, y = np.repeat(["a", "b", "c"], 10), np.arange(30) % 10 < np.repeat([2, 5, 10], 10)
+    tables = pl.DataFrame({"site": site}), pl.DataFrame({"site": np.where(site == "a", "z", site)})
+    first, second = (Constrained(2).fit(X, y).predict_proba(X) for X in tables)
+    np.testing.assert_allclose(first, second, atol=1e-10)
+    dates = pl.DataFrame({"day": np.arange(30).astype("M8[D]")})
+    with pytest.raises(ValueError, match="date"):
+        Constrained().fit(dates, y)

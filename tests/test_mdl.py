@@ -150,6 +150,21 @@ def test_weights_are_repeated_rows_and_sparse_rows_are_dense_ones(size, columns,
         )
 
 
+def test_sparse_rows_may_be_unsorted_repeated_or_faulty():
+    X, y = words(200, 300)
+    model = MDLLogisticRegression().fit(X, y)
+    expected = model.predict_proba(X.toarray())
+    ends = X.nnz - X.indptr[::-1]
+    backwards = sparse.csr_array((X.data[::-1], X.indices[::-1], ends), X.shape)
+    np.testing.assert_allclose(model.predict_proba(backwards), expected[::-1])
+    halves = sparse.csr_array((X.data.repeat(2) / 2, X.indices.repeat(2), 2 * X.indptr), X.shape)
+    np.testing.assert_allclose(model.predict_proba(halves), expected)
+    assert halves.nnz == 2 * X.nnz
+    X.data[X.indptr[7]] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7"):
+        model.predict_proba(X)
+
+
 def test_class_weights_are_sample_weights():
     X, y = noisy(100, 5)
     for class_weight, weights in [({0: 3}, [3, 1]), ("balanced", 50 / np.bincount(y))]:
@@ -438,6 +453,27 @@ def test_probabilities_are_near_the_exact_posterior_mean_for_many_rare_levels(ep
     exact = masses @ ((prior * expit(z)) @ likelihoods / (prior @ likelihoods)) / masses.sum()
     model = MDLLogisticRegression(epsilon, standardize=False).fit(np.eye(8)[level], y)
     np.testing.assert_allclose(model.predict_proba(np.eye(8))[:, 1], exact, atol=0.02)
+
+
+def test_many_rows_have_the_posterior_mean_too():
+    X, y = noisy(4000, 2, signal=1)
+    chances = MDLLogisticRegression(1.0, standardize=False).fit(X, y).predict_proba(3 * X[:50])
+    draws = np.random.default_rng(0).standard_normal((4000, 3))
+    rows = np.column_stack([np.ones(4000), X])
+    w = newton_fit(rows, y[None], np.array([0, 1.0, 1]))[1][0]
+    covariance = np.linalg.inv((rows.T * expit(rows @ w) * expit(-rows @ w)) @ rows)
+    weights = w + np.vstack([draws, -draws]) @ np.linalg.cholesky(covariance).T
+    np.testing.assert_allclose(
+        chances[:, 1], expit(weights @ (rows[:50] * [1, 3, 3]).T).mean(0), atol=2e-3
+    )
+
+
+def test_classes_far_apart_among_many_columns_are_predicted_boldly():
+    rng = np.random.default_rng(0)
+    kind = np.arange(440) % 5
+    X = rng.standard_normal((5, 300))[kind] + rng.standard_normal((440, 300))
+    model = MDLLogisticRegression().fit(X[:40], kind[:40] == 0)
+    assert log_loss(kind[40:] == 0, model.predict_proba(X[40:])) < 0.02
 
 
 def test_averaging_beats_the_plug_in_fit_on_a_small_sample():

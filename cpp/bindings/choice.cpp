@@ -32,7 +32,7 @@ struct MatrixView : Matrix {
   ArrayOf<std::int32_t> positions_;
 };
 
-// Python's RidgeProblem: (rows, labels, counts, classes, intercept, centre, log_metric, squares).
+// (rows, labels, counts, classes, intercept, centre, log_metric, squares).
 using RidgeArrays =
     std::tuple<py::object, Array, OptionalArray, int, bool, OptionalArray, Array, Array>;
 
@@ -84,13 +84,13 @@ using PredictiveArrays = std::tuple<Array, Array, Array, Array, Array, double, d
 
 py::tuple predict_rows_averaged(const PredictiveArrays& arrays, const py::handle& X,
                                 bool probabilities, int threads) {
-  const auto& [centre, factor, table, loadings, shares, radial, sharpness, normal] = arrays;
+  const auto& [columns, constants, origin, loadings, shares, radial, sharpness, normal] = arrays;
   const MatrixView matrix(X, std::nullopt, false);
-  const Index d = matrix.columns, Q = table.shape(1);
+  const Index d = matrix.columns, Q = constants.size();
   const int projections = int(loadings.shape(1)), components = int(loadings.shape(0));
-  const Predictive model{sized(centre, d),
-                         sized(factor, d),
-                         sized(table, (d + 1) * Q),
+  const Predictive model{sized(columns, d * (2 + Q)),
+                         constants.data(),
+                         sized(origin, Q + 1),
                          int(Q - projections),
                          projections,
                          loadings.data(),
@@ -165,7 +165,8 @@ const Registration choice_bindings([](py::module_& module) {
                      [&] { posterior = propagate_posterior(rows, y, precision, w, threads); });
         return std::tuple{to_vector(std::move(posterior.mean)),
                           to_array(std::move(posterior.root), {d, d}),
-                          to_vector(std::move(posterior.left_out)), posterior.converged};
+                          to_vector(std::move(posterior.left_out)), posterior.largest_variance,
+                          posterior.converged};
       },
       "X"_a, "labels"_a, "counts"_a, "metric"_a, "start"_a, "threads"_a);
 

@@ -32,6 +32,7 @@ class Propagation {
         sites_(packs_),
         left_out_(packs_),
         sums_((packs_ + chunk_packs - 1) / chunk_packs),
+        largest_variances_(sums_.size()),
         factor_(d_),
         mean_(d_),
         root_(packed(d_)) {
@@ -67,8 +68,9 @@ class Propagation {
   }
 
   NormalPosterior result(Index size, bool converged) const {
+    const double largest_variance = std::ranges::max(largest_variances_);
     NormalPosterior posterior{mean_, std::vector<double>(d_ * d_), std::vector<double>(size),
-                              converged};
+                              largest_variance, converged};
     for (int j = 0; j < d_; ++j) std::copy_n(&root_[packed(j)], j + 1, &posterior.root[j * d_]);
     std::memcpy(posterior.left_out.data(), left_out_.data(), size * sizeof(double));
     return posterior;
@@ -79,6 +81,7 @@ class Propagation {
   double sweep(auto site_of) {
     parallel_ranges(packs_, chunk_packs, threads_, [&](Index begin, Index end) {
       std::vector<V> sums(packed(d_) + d_);  // the precision, then the shift
+      V largest{};
       for (Index i = begin; i < end; ++i) {
         const V* x = &x_[i * d_];
         V mean{}, variance{};
@@ -88,6 +91,7 @@ class Propagation {
           variance += whitened * whitened;
           mean += mean_[j] * x[j];
         }
+        largest = max(variance, largest);
         const Site<V> site = sites_[i] = site_of(i, mean, variance);
         for (int j = 0; j < d_; ++j) {
           const V weighted = counts_[i] * site.precision * x[j];
@@ -95,6 +99,7 @@ class Propagation {
           sums[packed(d_) + j] += counts_[i] * site.shift * x[j];
         }
       }
+      largest_variances_[begin / chunk_packs] = max_lane(largest);
       std::vector<double>& totals = sums_[begin / chunk_packs];
       totals.resize(sums.size());
       for (std::size_t k = 0; k < sums.size(); ++k) totals[k] = sum(sums[k]);
@@ -133,6 +138,7 @@ class Propagation {
   std::vector<Site<V>> sites_;  // of one copy of each row
   std::vector<V> left_out_;
   std::vector<std::vector<double>> sums_;
+  std::vector<double> largest_variances_;  // in each chunk
   Factor<double> factor_;
   std::vector<double> mean_, root_;
 };

@@ -11,6 +11,7 @@ struct NormalPosterior {
   std::vector<double> mean;
   std::vector<double> root;      // d by d, row-major: the covariance is root' root
   std::vector<double> left_out;  // the log odds that the other rows give to each row's label
+  double largest_variance;       // of a row's log odds
   bool converged;
 };
 

@@ -15,13 +15,37 @@ constexpr int panel_columns = 128;
 // E expit(z) is near expit(mean / sqrt(1 + kappa variance)) (MacKay, 1992).
 constexpr double kappa = std::numbers::pi / 8;
 
+// Each stage swaps the blocks off the diagonal.
+template <int Block = 1>
+SHTARKOV_INLINE void transpose(V* square) {
+  if constexpr (Block < width) {
+    [&]<int... Lane>(std::integer_sequence<int, Lane...>) __attribute__((always_inline)) {
+#pragma GCC unroll 8
+      for (int i = 0; i < width; ++i) {
+        if (i & Block) continue;
+        const V a = square[i], b = square[i + Block];
+        square[i] = V{(Lane & Block ? b[Lane ^ Block] : a[Lane])...};
+        square[i + Block] = V{(Lane & Block ? b[Lane] : a[Lane ^ Block])...};
+      }
+    }(std::make_integer_sequence<int, width>{});
+    transpose<2 * Block>(square);
+  }
+}
+
+// columns[j] gets entry first + j of each row.
+SHTARKOV_INLINE void load_transposed(const double* const* rows, int first, V* columns) {
+  V square[width];
+  for (int lane = 0; lane < width; ++lane) square[lane] = load<V>(rows[lane] + first);
+  transpose(square);
+  std::copy_n(square, width, columns);
+}
+
 // Works on a pack of rows at a time, one in each lane.
 class Predictor {
  public:
-  Predictor(const Predictive& model, const Matrix& X, const std::vector<double>& origin)
+  Predictor(const Predictive& model, const Matrix& X)
       : model_(model),
         X_(X),
-        origin_(origin),
         Q_(model.means + model.projections),
         products_(Q_),
         row_products_(Q_) {}
@@ -92,7 +116,7 @@ class Predictor {
     for (; q + Together <= Q_; q += Together) {
       V sums[Together] = {};
       for (int j = 0; j < columns; ++j) {
-        for (int a = 0; a < Together; ++a) sums[a] += table[j * Q_ + q + a] * panel_[j];
+        for (int a = 0; a < Together; ++a) sums[a] += table[j * (2 + Q_) + q + a] * panel_[j];
       }
       for (int a = 0; a < Together; ++a) products_[q + a] += sums[a];
     }
@@ -104,21 +128,33 @@ class Predictor {
     for (int lane = 0; lane < width; ++lane) {
       rows[lane] = X_.entries + (first + std::min(lane, count - 1)) * d;
     }
-    for (int q = 0; q < Q_; ++q) products_[q] = broadcast<V>(model_.table[q]);
+    // The processor does not foresee reads from so many rows at once.
+    const double* ahead = X_.entries + std::min(first + 2 * width, X_.size - count) * d;
+    for (int q = 0; q < Q_; ++q) products_[q] = broadcast<V>(model_.constants[q]);
     V norm{};
     for (int left = 0; left < d; left += panel_columns) {
       const int columns = std::min(panel_columns, d - left);
-      for (int j = left; j < left + columns; ++j) {
-        V x;
-        for (int lane = 0; lane < width; ++lane) x[lane] = rows[lane][j];
-        x = panel_[j - left] = (x - model_.centre[j]) * model_.factor[j];
-        norm += x * x;
+      int j = 0;
+      for (; j + width <= columns; j += width) load_transposed(rows, left + j, panel_ + j);
+      if (j < columns && columns > width) {
+        load_transposed(rows, left + columns - width, panel_ + columns - width);
+        j = columns;
       }
-      const double* table = model_.table + Index(1 + left) * Q_;
+      for (; j < columns; ++j) {
+        V x;
+        for (int lane = 0; lane < width; ++lane) x[lane] = rows[lane][left + j];
+        panel_[j] = x;
+      }
+      const double* table = model_.columns + Index(left) * (2 + Q_);
+      for (j = 0; j < columns; ++j) {
+        __builtin_prefetch(ahead + (left + j) * count);
+        panel_[j] = (panel_[j] - table[j * (2 + Q_)]) * table[j * (2 + Q_) + 1];
+        norm += panel_[j] * panel_[j];
+      }
       int q = 0;
-      add_products<8>(table, columns, q);
-      add_products<3>(table, columns, q);
-      add_products<1>(table, columns, q);
+      add_products<8>(table + 2, columns, q);
+      add_products<3>(table + 2, columns, q);
+      add_products<1>(table + 2, columns, q);
     }
     norm_ = norm;
   }
@@ -126,54 +162,54 @@ class Predictor {
   // Each stored entry corrects the result for a row of zeros.
   void multiply_sparse(Index first, int count) {
     for (int lane = 0; lane < width; ++lane) {
-      const Index t = first + std::min(lane, count - 1);
-      double norm = origin_[Q_], leading = origin_[0];
-      std::copy_n(origin_.begin(), Q_, row_products_.begin());
-      for (Index i = X_.starts[t]; i < X_.starts[t + 1]; ++i) {
-        const Index j = X_.positions[i];
-        const double factor = model_.factor[j], x = X_.entries[i] * factor;
-        const double* table = model_.table + (1 + j) * Q_;
-        norm += x * (x - 2 * model_.centre[j] * factor);
-        leading += x * table[0];
-        for (int q = 1; q < Q_; ++q) row_products_[q] += x * table[q];
+      const Index t = first + std::min(lane, count - 1), begin = X_.starts[t],
+                  end = X_.starts[t + 1];
+      double norm = model_.origin[Q_], leading = model_.origin[0];
+      if (Q_ > 1) std::copy_n(model_.origin, Q_, row_products_.begin());
+      for (Index i = begin; i < end; ++i) {
+        const double* column = model_.columns + Index(X_.positions[i]) * (2 + Q_);
+        const double x = X_.entries[i] * column[1];
+        norm += x * (x - 2 * column[0] * column[1]);
+        leading += x * column[2];
+        if (Q_ == 1) continue;
+        for (int q = 0; q < Q_; ++q) row_products_[q] += x * column[2 + q];
       }
       row_products_[0] = leading;
       for (int q = 0; q < Q_; ++q) products_[q][lane] = row_products_[q];
-      norm_[lane] = norm;
+      norm_[lane] = repeats_a_column(begin, end) ? NAN : norm;
     }
+  }
+
+  bool repeats_a_column(Index begin, Index end) {
+    int falls = 0;
+    for (Index i = begin + 1; i < end; ++i) falls += X_.positions[i] <= X_.positions[i - 1];
+    if (falls == 0) return false;
+    last_rows_.resize(X_.columns);
+    ++checked_rows_;
+    bool repeats = false;
+    for (Index i = begin; i < end; ++i) {
+      repeats |= std::exchange(last_rows_[X_.positions[i]], checked_rows_) == checked_rows_;
+    }
+    return repeats;
   }
 
   const Predictive& model_;
   const Matrix& X_;
-  const std::vector<double>& origin_;
   int Q_;
   std::vector<V> products_;
   std::vector<double> row_products_;
+  std::vector<std::int32_t> last_rows_;  // in which each column was stored
+  std::int32_t checked_rows_ = 0;
   V norm_{}, fault_{}, panel_[panel_columns];
 };
-
-// The products of a row of zeros, and then its squared length once scaled.
-std::vector<double> at_origin(const Predictive& model, Index columns) {
-  const int Q = model.means + model.projections;
-  std::vector<double> origin(model.table, model.table + Q);
-  double norm = 0;
-  for (Index j = 0; j < columns; ++j) {
-    const double x = -model.centre[j] * model.factor[j];
-    for (int q = 0; q < Q; ++q) origin[q] += x * model.table[(1 + j) * Q + q];
-    norm += x * x;
-  }
-  origin.push_back(norm);
-  return origin;
-}
 
 }  // namespace
 
 bool predict_averaged(const Predictive& model, const Matrix& X, bool probabilities, double* results,
                       int threads) {
-  const std::vector<double> origin = at_origin(model, X.is_sparse() ? X.columns : 0);
   std::atomic<bool> finite = true;
   parallel_ranges(X.size, rows_per_task, threads, [&](Index begin, Index end) {
-    Predictor predictor(model, X, origin);
+    Predictor predictor(model, X);
     V faults{};
     for (Index first = begin; first < end; first += width) {
       const int count = int(std::min<Index>(width, end - first));

@@ -14,9 +14,12 @@ SHTARKOV_INLINE Pack<double> averaged_log_odds(Pack<double> mean, Pack<double> v
   return mean / sqrt(1 + variance / sqrt(bend));
 }
 
-// Python's Predictive, which describes the fields.
+// Python's Predictive, which describes the law. A column's numbers lie together, so that a sparse
+// entry reads one place in memory.
 struct Predictive {
-  const double *centre, *factor, *table;
+  const double* columns;    // for each: its centre, its factor, and its row of the table
+  const double* constants;  // row 0 of the table
+  const double* origin;     // the products of a row of zeros, then its squared length once scaled
   int means, projections;
   const double *loadings, *shares;
   int components;
@@ -27,7 +30,8 @@ struct Predictive {
 };
 
 // Writes, for each row, its outputs or else its probabilities (two for a single output). Returns
-// whether all are finite; a row that is not finite, or overflows, gets NaN. X is not column-major.
+// whether all are finite; a row gets NaN if it is not finite, overflows, or is sparse and stores
+// a column twice. X is not column-major.
 bool predict_averaged(const Predictive& model, const Matrix& X, bool probabilities, double* results,
                       int threads);
 

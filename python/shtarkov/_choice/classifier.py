@@ -58,7 +58,7 @@ class Classifier:
     def state(self, with_rows: bool) -> State:
         """Plain values, for `from_state`."""
         state: State = {name: getattr(self, name) for name in ("coef", "intercept", "epsilon")}
-        state["predictive"] = self.predictive._asdict()
+        state["predictive"] = self.predictive.state()
         if with_rows and self.training is not None:
             scaled, data, free = self.training
             rows: Any = scaled.rows

@@ -16,6 +16,8 @@ from shtarkov._data.table import MAX_DENSE_CELLS, Matrix
 FEW_COLUMNS = 32
 # A Gram matrix cannot resolve columns whose sums of squares are further apart.
 _LIKE_SQUARES = 1e8
+# Under this ratio of eigenvalues, turning the rows costs more than the steps that it saves.
+_WELL_CONDITIONED = 30
 # Free columns are stretched this far beyond the others, so that the leading axes span them.
 _FREE_STRETCH = 1e11
 _FREE_AXIS = 1e3
@@ -98,7 +100,10 @@ def _on_principal_axes(data: Dataset, scaled: Scaled) -> Coordinates:
     first = np.searchsorted(values, spectrum.RESOLVED * values[-1], side="right")
     values, vectors = values[first:], vectors[:, first:]
     maps: tuple[Floats, ...]
-    if Z.shape[0] >= Z.shape[1]:
+    squares = values
+    if len(values) == Z.shape[1] and values[-1] < _WELL_CONDITIONED * values[0]:
+        rows, maps, squares = Z, (), scaled.squares
+    elif Z.shape[0] >= Z.shape[1]:
         rows, maps = (vectors.T @ Z.T).T, (vectors,)
     else:
         rows, mixing = vectors * np.sqrt(values), vectors / np.sqrt(values)
@@ -108,7 +113,7 @@ def _on_principal_axes(data: Dataset, scaled: Scaled) -> Coordinates:
     log_precision = _log_precision(data, scaled, np.empty(0, np.intp))
     log_metric, relative = np.full(len(values), log_precision), values / math.exp(log_precision)
     return Coordinates(
-        rows, None, values, log_metric, log_precision, relative, np.ones(len(values)), maps
+        rows, None, squares, log_metric, log_precision, relative, np.ones(len(values)), maps
     )
 
 

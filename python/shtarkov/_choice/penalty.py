@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shtarkov._base.errors import ToleranceError
-from shtarkov._base.native import core, threads_for
+from shtarkov._base.native import core
 from shtarkov._base.types import Floats, Positions
 from shtarkov._choice.coordinates import FEW_COLUMNS, Coordinates
 from shtarkov._choice.scaled import Scaled
 from shtarkov._data.dataset import Dataset
-from shtarkov._run import costs
+from shtarkov._fit.ridge import RidgeFit, ridge_fit
 
 NONE_FREE: Positions = np.empty(0, np.intp)
 # Tolerances are relative to the penalty term plus one nat. This one settles a length to about
@@ -29,16 +28,6 @@ _TIGHT_CELLS = 2**20
 _LARGE_FIT_TOLERANCE = 1e-11
 # Past any ratio of two doubles: it stands for a penalty of zero or infinity.
 _FURTHEST_LOG_VARIANCE = 3000.0
-
-
-class RidgeFit(NamedTuple):
-    weights: Floats  # a column for each output, the intercept last
-    outputs: Floats  # a row for each output
-    curvature: float  # the mean over rows
-    objective: float
-    log_variance: float
-    deviation: float  # of the log variance, if that was chosen
-    length: float  # without the cost of the class counts; NaN if the penalty was given
 
 
 class ShortestCode(NamedTuple):
@@ -84,19 +73,14 @@ class RidgeProblem:
         )
         columns = len(self.scaled.squares)
         small = data.size * columns <= _TIGHT_CELLS
-        result = core.fit_ridge(
+        return ridge_fit(
+            data,
             problem,
             self._complexity() if epsilon is None else None,
             0.0 if epsilon is None else self._log_variance_at(epsilon),
             _TIGHT_PATH_TOLERANCE if small and columns > FEW_COLUMNS else PATH_TOLERANCE,
             _FIT_TOLERANCE if small else _LARGE_FIT_TOLERANCE,
-            threads_for(
-                costs.ridge_path(data.size, coordinates.rows.size, self.classes - 1), data.threads
-            ),
         )
-        if not result[-1]:
-            raise ToleranceError("the fit did not converge: use a larger epsilon")
-        return RidgeFit(*result[:-1])
 
     def length_at(self, epsilon: float) -> float:
         """The length at one penalty that is agreed beforehand."""

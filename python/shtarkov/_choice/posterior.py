@@ -10,22 +10,23 @@ from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats, Positions
 from shtarkov._choice.calibration import calibrate, sharpness_of
 from shtarkov._choice.coordinates import FEW_COLUMNS
-from shtarkov._choice.penalty import RidgeFit, RidgeProblem
+from shtarkov._choice.penalty import RidgeProblem
 from shtarkov._choice.predictive import Predictive
 from shtarkov._data.dataset import Dataset
+from shtarkov._fit.ridge import RidgeFit
 from shtarkov._run import costs
 
 _KAPPA = math.pi / 8  # as in Predictive
 # How far a posterior is from normal shows in how far its moments are from Laplace's. Under the
 # first of these distances it is as good as normal, and from the second on it may have sharp edges.
-_NORMAL, _SHARP = 0.17, 0.4
+_NORMAL, _SHARP = 0.25, 0.5
 # Quadrature divides the posterior of up to four weights into cells, each of which is near to
 # normal. By the number of weights, without and with sharp edges: nodes, and cells an axis.
 _QUADRATURE = {
-    1: ((256, 4), (1024, 32)),
-    2: ((1024, 4), (4096, 14)),
-    3: ((2048, 3), (8192, 8)),
-    4: ((2048, 3), (16384, 5)),
+    1: ((512, 8), (1024, 32)),
+    2: ((2048, 6), (4096, 14)),
+    3: ((4096, 4), (8192, 8)),
+    4: ((4096, 3), (16384, 5)),
 }
 # The cells are of equal width out to about this many standard deviations.
 _CELLS_REACH = 1.9
@@ -33,6 +34,8 @@ _QUADRATURE_ROWS = 2000
 _LEAST_CELL_SHARE = 1e-6
 # Nodes follow a logistic law of this scale, whose tails are heavier than the posterior's.
 _NODE_SCALE = 0.6
+# If no training row's log odds have this variance, it moves no probability by more than 0.002.
+_SLIGHT_VARIANCE = 0.04
 # Where rows left out ask for outputs this much larger, the normal prior is far from the truth, as
 # when a few of many directions hold all the signal. Predictions then come from a fit whose penalty
 # is lighter by this power of the sharpness.
@@ -69,7 +72,7 @@ def _averaged(problem: RidgeProblem, fit: RidgeFit) -> Predictive | None:
     threads = threads_for(costs.propagate_posterior(data.size, rank), data.threads)
     mean, covariance, left_out = np.zeros(rank), np.zeros((rank, rank)), np.zeros(data.size)
     for metric in metrics:
-        centre, root, margins, converged = core.propagate_posterior(
+        centre, root, margins, largest, converged = core.propagate_posterior(
             rows, data.y, data.counts, metric, mode, threads
         )
         if not converged:
@@ -105,6 +108,12 @@ def _averaged(problem: RidgeProblem, fit: RidgeFit) -> Predictive | None:
     weights = np.concatenate([means, projections], axis=1)
     intercepts = weights[:1] / root_total if first else np.zeros((1, weights.shape[1]))
     table = coordinates.table(np.concatenate([weights[first:], intercepts]))
+    spans_all = rank - first == np.count_nonzero(scaled.factor)
+    if spans_all and len(shares) == 1 and largest < _SLIGHT_VARIANCE:
+        # Only the mean size of so slight a variance is kept, which spares most of the products.
+        radial = covariance.trace() / (scaled.squares.sum() or 1)
+        fields = (table[:, :1].copy(), np.empty((1, 0)), shares, radial, sharpness, True)
+        return Predictive(scaled.centre, scaled.factor, *fields)
     return _with_outside(problem, fit, table, loadings, shares, sharpness, normal=True)
 
 

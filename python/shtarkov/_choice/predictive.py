@@ -1,9 +1,11 @@
 """Probabilities for new rows, averaged over the uncertainty of the weights."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
+from shtarkov._base.migrations import State
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.table import Matrix, dense
@@ -15,7 +17,8 @@ _DRAWN_IN = 1e-20
 _MOST_DRAWS_IN = 32
 
 
-class Predictive(NamedTuple):
+@dataclass(eq=False)
+class Predictive:
     """A mixture of laws for the outputs of a row. It holds no training rows.
 
     With ``z = (x - centre) * factor``, the product ``[1, z] @ table`` gives the means of each
@@ -47,6 +50,18 @@ class Predictive(NamedTuple):
         return results
 
     def attempt(self, X: Matrix, probabilities: bool) -> tuple[Floats, bool]:
-        """The same, with NaN for a row that overflows or is not finite, and whether none did."""
+        """The same, and whether it held. A row gets NaN if it overflows, or needs a check."""
         seconds = costs.predict_averaged(X.shape[0], X.size, self.table.shape[1], len(self.shares))
-        return core.predict_averaged(self, X, probabilities, threads_for(seconds))
+        return core.predict_averaged(self._packed, X, probabilities, threads_for(seconds))
+
+    def state(self) -> State:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def _packed(self) -> tuple[object, ...]:
+        """As in ``cpp/methods/choice/predictive.hpp``."""
+        columns = np.column_stack([self.centre, self.factor, self.table[1:]])
+        z = -self.centre * self.factor
+        origin = np.append(self.table[0] + z @ self.table[1:], z @ z)
+        law = (self.loadings, self.shares, self.radial, self.sharpness, self.normal)
+        return (columns, self.table[0].copy(), origin, *law)

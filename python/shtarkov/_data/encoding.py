@@ -55,11 +55,13 @@ class Encoding:
         """Check and code new rows. Their columns must be those of the first, in the same order.
 
         A caller whose results show NaN and infinity may spare an array of floats that check, and
-        call again for the message.
+        call again for the message. Sparse rows may then be unsorted, or store a cell twice.
         """
-        as_given = not (check_finite or self.levels or self.formula) and type(X) is np.ndarray
-        if as_given and X.dtype == np.float64 and X.shape[1:] == (len(self.variables),) and len(X):
-            return np.ascontiguousarray(X)
+        unchecked = not (check_finite or self.levels or self.formula)
+        plain = type(X) is np.ndarray or getattr(X, "format", None) == "csr"
+        shaped = plain and X.shape[1:] == (len(self.variables),) and X.shape[0]
+        if unchecked and shaped and X.dtype == np.float64:
+            return np.ascontiguousarray(X) if type(X) is np.ndarray else X
         table = as_table(X)
         named = not isinstance(table.names, range) and not isinstance(self.variables, range)
         used = positions = self._used()

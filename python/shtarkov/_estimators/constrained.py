@@ -15,6 +15,9 @@ class ConstrainedLogisticRegression(LinearClassifier):
     Inside the ball nothing is shrunk. On its boundary the fit is a ridge fit, and as the radius
     grows on separable data its direction tends to that of the largest margin.
 
+    It takes two classes. A large sparse X stays sparse, unless the classes are separated and the
+    radius is ``"auto"`` or so large that the loss all but vanishes along the separating direction.
+
     Parameters
     ----------
     radius : float or "auto"
