@@ -89,3 +89,12 @@ def test_a_long_lattice_with_a_tiny_row():
 @pytest.mark.parametrize(("size", "value"), [(2, 2.5), (3, 26 / 9), (4, 103 / 32)])
 def test_the_oracle_gives_the_coin(size, value):
     assert oracle.regret(np.ones((size, 1)), 0) == pytest.approx(math.log(value), abs=oracle.ERROR)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_wide_table_with_a_code(intercept):
+    X = default_rng(0).normal(size=(5, 3))
+    X[:2, 0] = 999_999_999
+    wide = np.column_stack([X[:, 0], np.repeat(X[:, 1:] / 16, 256, axis=1)])
+    truth = shtarkov.Estimate(oracle.regret(X, 0.5, intercept=intercept), oracle.ERROR, "oracle")
+    equal(shtarkov.regret(wide, 0.5, intercept=intercept, method="enumerate"), truth)

@@ -20,6 +20,9 @@ constexpr Index large_rank = 40;
 constexpr double most_amplification = 1e3;
 // The largest ratio of eigenvalues at which a Gram matrix is decomposed in place of X.
 constexpr double well_conditioned = 1e5;
+// A Gram matrix keeps four digits of a singular value that is this share of the largest entries.
+constexpr double least_gram_share = 1e-6;
+constexpr int most_sweeps = 60;  // Jacobi's method takes about ten
 
 // Adds A A' to the lower triangle.
 void add_gram(MatrixXd& gram, const MatrixXd& A) {
@@ -37,7 +40,7 @@ MatrixXd gram_of_columns(const MatrixXd& A) {
 MatrixXd precondition(MatrixXd& units, VectorXd& scales) {
   const Index rank = units.cols();
   const double largest = rank ? scales.maxCoeff() : 0;
-  if (rank < large_rank || !(scales.minCoeff() > 1e-6 * largest)) {
+  if (rank < large_rank || !(scales.minCoeff() > least_gram_share * largest)) {
     return MatrixXd::Identity(rank, rank);
   }
   const MatrixXd columns = units * (scales / largest).asDiagonal();
@@ -65,7 +68,7 @@ MatrixXd orthogonalize(MatrixXd& units, VectorXd& scales) {
     M.col(j) = c * (M.col(j) - into_j * kept);
   };
   for (Index j = 0; j < rank; ++j) normalize(j);
-  for (int sweep = 0, rotations = 1; rotations > 0 && sweep < 60; ++sweep) {
+  for (int sweep = 0, rotations = 1; rotations > 0 && sweep < most_sweeps; ++sweep) {
     rotations = 0;
     for (Index p = 0; p < rank; ++p) {
       throw_if_stopped();
@@ -179,7 +182,7 @@ std::optional<Reduction> reduce_by_gram(const ScaledColumns& X, bool intercept, 
   const VectorXd squares = spectrum.eigenvalues().tail(rank).reverse(), roots = squares.cwiseSqrt();
   // The second test keeps the rounding of a large mean from passing for a direction.
   if (!(well_conditioned * squares[rank - 1] > squares[0] &&
-        roots[rank - 1] > 1e-6 * X.raw_norm.cwiseProduct(weights).maxCoeff())) {
+        roots[rank - 1] > least_gram_share * X.raw_norm.cwiseProduct(weights).maxCoeff())) {
     return {};
   }
   const MatrixXd vectors = spectrum.eigenvectors().rightCols(rank).rowwise().reverse();

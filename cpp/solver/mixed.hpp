@@ -3,7 +3,7 @@
 // with no new Hessian, then usually settles it; the error bound decides whether it did.
 #pragma once
 
-#include "loss/brief_model.hpp"
+#include "loss/near_solution.hpp"
 #include "solver/certified.hpp"
 
 namespace shtarkov {
@@ -32,7 +32,7 @@ class MixedSolver {
  public:
   using Doubles = decltype(widen(Singles{}));
 
-  using Miss = Buffer<Singles, D>;
+  using Correction = Buffer<Singles, D>;
 
   struct Term {
     Doubles value;  // exp(-minimum)
@@ -47,21 +47,21 @@ class MixedSolver {
             rows.doubles, (1 - rounding_share) * tolerance,
             std::max(rounding_share * tolerance, least_rounding * rows.doubles.total_count())),
         warm_up_(certified_.options()),
-        brief_(!rows.doubles.counts && rows.doubles.size <= most_brief_rows),
+        few_rows_(!rows.doubles.counts && rows.doubles.size <= most_unblocked_rows),
         farthest_square_(float(std::pow(farthest_predictor / rows.doubles.largest_norm(), 2))),
         separated_term_(rows.weights.unbounded() ? std::exp(-binary_separation_level) : INFINITY),
-        rough_model_(rows.singles),
-        stepping_model_(rows.singles, rough_model_.labels.data()),
-        settling_model_(rows.singles, rows.doubles, rough_model_.labels.data()),
-        rough_(rows.weights),
+        single_model_(rows.singles),
+        stepping_model_(rows.singles, single_model_.labels.data()),
+        settling_model_(rows.singles, rows.doubles, single_model_.labels.data()),
+        single_(rows.weights),
         change_(d_),
         sums_(d_) {
     warm_up_.warm_up = true;
-    warm_up_.max_evaluations = most_rough_evaluations;
+    warm_up_.max_evaluations = most_single_evaluations;
     constexpr double coarser = machine_epsilon<float> / machine_epsilon<double> / 8;
     warm_up_.noise *= coarser;
     warm_up_.curvature_error *= coarser;
-    if (brief_) warm_up_.curvature_error = stepping_model_.curvature_error;
+    if (few_rows_) warm_up_.curvature_error = stepping_model_.curvature_error;
   }
 
   // Sets the labels of row t for the next solve. They start at zero.
@@ -72,7 +72,7 @@ class MixedSolver {
       change_[j] += narrowed * rows_.singles.entries[t * d_ + j];
       sums_[j] += difference * rows_.doubles.entries[t * d_ + j];
     }
-    rough_model_.labels[t] = narrow(labels);
+    single_model_.labels[t] = narrow(labels);
     certified_.loss.labels[t] = labels;
   }
 
@@ -80,33 +80,34 @@ class MixedSolver {
   // times the tolerance at their first evaluation.
   //
   // The start misses the solution by about a quadratic in the change of labels, which is the same
-  // each time that one row flips, either way. `miss`, if given, remembers it for such a change.
-  SHTARKOV_INLINE void approach(double looseness = 1, Miss* miss = nullptr) {
+  // each time that one row flips, either way. `correction`, if given, remembers it for such a
+  // change.
+  SHTARKOV_INLINE void approach(double looseness = 1, Correction* correction = nullptr) {
     warm_up_.tolerance = looseness * tolerance_;
-    rough_.follow(change_.data());
+    single_.follow(change_.data());
     for (int j = 0; j < d_; ++j) {
-      change_[j] = rough_.w[j];
-      if (miss) rough_.w[j] += (*miss)[j];
+      change_[j] = single_.w[j];
+      if (correction) single_.w[j] += (*correction)[j];
     }
     // A Hessian that has all but vanished throws w to where rounding decides the loss.
-    rough_.restart(!(rough_.squared_norm() <= farthest_square_));
+    single_.restart(!(single_.squared_norm() <= farthest_square_));
     // Where plain steps keep failing, as among separable labelings, they are seldom tried.
     const bool tried =
-        brief_ && (failures_ < failures_to_give_up || failures_ % failures_to_give_up == 0);
-    const bool smooth = tried && step_near();
-    failures_ = smooth ? 0 : failures_ + 1;
-    if (!smooth) rough_.solve(rough_model_, warm_up_);
+        few_rows_ && (failures_ < failures_to_give_up || failures_ % failures_to_give_up == 0);
+    const bool near = tried && step_near();
+    failures_ = near ? 0 : failures_ + 1;
+    if (!near) single_.solve(single_model_, warm_up_);
     for (int j = 0; j < d_; ++j) {
-      if (miss) (*miss)[j] = smooth ? rough_.w[j] - change_[j] : Singles{};
+      if (correction) (*correction)[j] = near ? single_.w[j] - change_[j] : Singles{};
       change_[j] = Singles{};
     }
   }
 
   // After approach(): one cheap evaluation, whatever error it leaves. Only for rows without counts,
-  // and at most most_brief_rows of them.
+  // and at most most_unblocked_rows of them.
   SHTARKOV_INLINE Term settle() {
     if (++settled_ % settles_between_sums == 0) recompute_sums();
-    const auto result = rough_.step(settling_model_, {}, true);
+    const auto result = single_.step(settling_model_, {}, true);
     Doubles square{}, held{}, linear{};
     for (int j = 0; j < d_; ++j) {
       const Doubles w = settling_model_.point[j];
@@ -115,9 +116,9 @@ class MixedSolver {
       linear += sums_[j] * w;
     }
     // For a ball this is the Lagrangian, which forgives a w that is only near the boundary.
-    const Doubles penalty = widen(rough_.multiplier) / 2 * (held - rows_.weights.ball);
+    const Doubles penalty = widen(single_.multiplier) / 2 * (held - rows_.weights.ball);
     const Doubles term = exp(linear - penalty) / settling_model_.normalizer;
-    const Singles rounding = settling_model_.rounding(rough_.inverse_size(), result.decrease);
+    const Singles rounding = settling_model_.rounding(single_.inverse_size(), result.decrease);
     const Doubles error = widen(result.error + rounding + result.decrease * result.decrease);
     // Out of range the normalizer is garbage, and may be negative.
     const auto usable = settling_model_.in_range(square);
@@ -129,7 +130,7 @@ class MixedSolver {
 
   // After approach() or settle(): the rest of the solve, to the tolerance, in double precision.
   __attribute__((noinline)) Minimum<Doubles> finish() {
-    certified_.newton.adopt(rough_);
+    certified_.newton.adopt(single_);
     return certified_.solve(true);
   }
 
@@ -138,7 +139,7 @@ class MixedSolver {
   // For each row: less rounding than this is not worth a solve on the source.
   static constexpr double least_rounding = 1e-13;
   static constexpr double farthest_predictor = 200;  // single precision has no curvature past it
-  static constexpr int most_rough_evaluations =
+  static constexpr int most_single_evaluations =
       30;  // enough to follow a tail to a float's rounding
   // From this dimension on, a second step reuses the Hessian of a first that was no longer than
   // this.
@@ -152,9 +153,10 @@ class MixedSolver {
   SHTARKOV_INLINE bool step_near() {
     bool reuse_hessian = false;
     for (int step = 0; step < most_plain_steps; ++step) {
-      const auto result = rough_.step(stepping_model_, warm_up_, reuse_hessian);
-      reuse_hessian = d_ >= costly_hessian && !reuse_hessian && all(result.stride <= longest_chord);
-      if (!all(result.stride <= 1)) break;
+      const auto result = single_.step(stepping_model_, warm_up_, reuse_hessian);
+      reuse_hessian =
+          d_ >= costly_hessian && !reuse_hessian && all(result.largest_move <= longest_chord);
+      if (!all(result.largest_move <= 1)) break;
       if (all(result.converged)) return true;
     }
     return false;
@@ -171,14 +173,14 @@ class MixedSolver {
   double tolerance_;
   CertifiedSolver<Doubles, D> certified_;
   NewtonOptions warm_up_;
-  bool brief_;
+  bool few_rows_;
   float farthest_square_;
   double separated_term_;
   unsigned settled_ = 0, failures_ = 0;
-  LaneModel<Singles, D> rough_model_;
+  LaneModel<Singles, D> single_model_;
   SteppingModel<Singles, D> stepping_model_;
   SettlingModel<Singles, D> settling_model_;
-  Newton<Singles, D> rough_;
+  Newton<Singles, D> single_;
   Buffer<Singles, D> change_;  // of X'y since the last solve; within approach(), the start
   Buffer<Doubles, D> sums_;    // X'y
 };

@@ -42,10 +42,10 @@ struct NewtonOptions {
 
 template <class V>
 struct NewtonResult {
-  V objective;  // the minimum of loss + penalty; F = -objective
-  V error;      // of `objective`; with the rounding only for a Certifying loss
-  V decrease;   // half the squared Newton decrement at the last evaluation
-  V stride;     // the most that the last step could change a linear predictor
+  V objective;     // the minimum of loss + penalty; F = -objective
+  V error;         // of `objective`; with the rounding only for a Certifying loss
+  V decrease;      // half the squared Newton decrement at the last evaluation
+  V largest_move;  // the most that the last step could change a linear predictor
   MaskOf<V> converged;
   int evaluations;
 };
@@ -143,8 +143,8 @@ class Newton {
       if (all(at.finished) || evaluations == options.max_evaluations)
         return conclude(at, evaluations);
       const V extent = S(model.self_concordance()) * norm(w);
-      const V longest =
-          select(at.longest_step < 0, (S(trusted_move) + 2 * extent) / at.stride, at.longest_step);
+      const V longest = select(at.longest_step < 0,
+                               (S(trusted_move) + 2 * extent) / at.largest_move, at.longest_step);
       const MaskOf<V> accepted =
           search_.advance({at.value, at.gap, longest, extent, at.finished}, step_.data(), w.data());
       const MaskOf<V> on_course =
@@ -154,7 +154,8 @@ class Newton {
     }
   }
 
-  // One evaluation, and its step wherever that is too short to need a line search (stride <= 1).
+  // One evaluation, and its step wherever that is too short to need a line search (largest_move <=
+  // 1).
   template <Loss<V> Model>
   SHTARKOV_INLINE NewtonResult<V> step(Model& model, const NewtonOptions& options,
                                        bool reuse_hessian = false) {
@@ -173,7 +174,7 @@ class Newton {
   static constexpr int most_multiplier_rounds = 60;  // it seldom takes more than three
 
   struct Examined {
-    V value, tolerance, stride, error, longest_step;
+    V value, tolerance, largest_move, error, longest_step;
     V decrease;  // predicted for the Lagrangian
     V gap;       // predicted for the objective
     MaskOf<V> separated, converged;
@@ -192,7 +193,7 @@ class Newton {
     at.decrease = ball_ ? ball_step(at.tolerance, fresh) : penalized_step();
     at.gap = at.decrease;
     if (ball_) at.gap += multiplier / 2 * (1 - metric_square(w.data()));
-    at.stride = concordance * norm(step_);
+    at.largest_move = concordance * norm(step_);
     const V noise = S(options.noise) * min(at.value, broadcast<V>(1));
     const S level = S(unbounded_ || options.stop_if_separated ? separation_level(model) : 0);
     constexpr bool certifying = Certifying<Model, V>;
@@ -239,14 +240,14 @@ class Newton {
 
   SHTARKOV_INLINE NewtonResult<V> conclude(const Examined& at, int evaluations) {
     // A long last step is heading for infinity, and is no use to the caller.
-    const MaskOf<V> short_step = at.stride <= S(1);
+    const MaskOf<V> short_step = at.largest_move <= S(1);
     for (int j = 0; j < d_; ++j) w[j] = select(short_step, w[j] + step_[j], w[j]);
     // A lane that broke down has NaN for its error, which no comparison would catch.
     const V error = min(at.error, broadcast<V>(INFINITY));
     return {select(at.separated, V{}, at.value - min(at.gap, at.value)),
             select(at.separated, V{}, error),
             at.decrease,
-            at.stride,
+            at.largest_move,
             at.converged,
             evaluations};
   }
@@ -385,10 +386,10 @@ class Newton {
     }
     if (options.warm_up) {
       // The next decrease is about decrease * moved^2 / 30, and its drift about `moved`.
-      const V moved = at.stride + S(1.5) * stale;
+      const V moved = at.largest_move + S(1.5) * stale;
       return at.decrease * min(moved, broadcast<V>(1)) * moved * moved * S(0.03);
     }
-    const V drift = at.stride + factor.uncertainty + S(options.hessian_error) + stale;
+    const V drift = at.largest_move + factor.uncertainty + S(options.hessian_error) + stale;
     const V far =
         estimate ? tail_factor * at.decrease + abs(at.gap - at.decrease) : broadcast<V>(INFINITY);
     return select(drift <= S(0.5), S(1.5) * drift * at.decrease, far) + step_error_;

@@ -108,7 +108,8 @@ class Case:
 
     def diagnose(self):
         report = shtarkov.diagnose(self.X, self.y, self.intercept, rng=self.seed)
-        assert np.isfinite(report.margins).all() and "nan" not in repr(report), report
+        assert not np.isnan(report.margins).any() and "nan" not in repr(report), report
+        assert np.isfinite(report.margins).all() or report.separation.kind != "none", report
 
     def polarizer(self):
         angles = self.X[:12, 0]

@@ -49,9 +49,9 @@ TermSum solve_points(const Counting& counting, const MixedRows& rows, bool logar
 }
 
 // Visits every value of s below some values of coordinate 0, depth first.
-class Descent {
+class StatisticWalk {
  public:
-  Descent(const Counting& counting, const CountTables& tables, const MixedRows& rows)
+  StatisticWalk(const Counting& counting, const CountTables& tables, const MixedRows& rows)
       : counting_(counting),
         tables_(tables),
         rows_(rows),
@@ -130,9 +130,9 @@ void count_labelings(const Counting& counting, Index first, Index count, int thr
   const Index extent = tables.extent(0);
   parallel_for(count, threads, [&](Index k) {
     const Index begin = (first + k) * counting.shard_width, end = begin + counting.shard_width;
-    Descent descent(counting, tables, rows);
-    const TermSum mirrored = descent.sum_over(begin, std::min(end, extent / 2));
-    const TermSum middle = descent.sum_over(extent / 2, std::min(end, (extent + 1) / 2));
+    StatisticWalk walk(counting, tables, rows);
+    const TermSum mirrored = walk.sum_over(begin, std::min(end, extent / 2));
+    const TermSum middle = walk.sum_over(extent / 2, std::min(end, (extent + 1) / 2));
     const double share = counting.imbalance > 0 ? 0.5 : 1;  // both sides were summed
     sums[k] = {share * (2 * mirrored.sum + middle.sum),
                share * (2 * mirrored.error + middle.error)};

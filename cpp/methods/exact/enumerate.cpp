@@ -59,7 +59,7 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
     solver.relabel(t, load<Doubles>(labels));
   }
 
-  std::vector misses(gray_bits, typename MixedSolver<D>::Miss(rows.weights.dimension));
+  std::vector corrections(gray_bits, typename MixedSolver<D>::Correction(rows.weights.dimension));
 
   // Only the mean error counts, so solves that end inside the tolerance leave `credit` for others.
   // That spares a pack from waiting on its slowest lane.
@@ -77,7 +77,7 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
       const int t = std::countr_zero(step);
       if (step > 0) solver.relabel(t, broadcast<Doubles>(double(gray >> t & 1)));
       const double looseness = std::clamp(4 * credit / (last_sum * budget), 1.0, most_looseness);
-      solver.approach(looseness, step > 0 ? &misses[t] : nullptr);
+      solver.approach(looseness, step > 0 ? &corrections[t] : nullptr);
       auto [term, bound] = solver.settle();
       double earned = sum(term * (budget - bound));
       if (terms ? !all(bound <= tolerance) : !(credit + earned >= 0)) {

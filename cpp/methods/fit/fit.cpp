@@ -13,13 +13,15 @@ constexpr double epsilon = machine_epsilon<double>;
 constexpr double rough_tolerance = 2e-4;
 // From this dimension on, a Hessian costs more than the pass over the rows that it rides on.
 constexpr int costly_hessian = 25;
+// An old Hessian is kept while each step gains this factor, and so needs at most four more passes.
+constexpr double hessian_reuse_rate = 0.003;
 
 double distance(const Vector& x, const Vector& y) { return length(plus_multiple(x, -1, y)); }
 
-// What Newton's method sees of the rows. It remembers its last evaluation.
-class Criterion {
+// The loss of the rows, or its logarithm. It remembers its last evaluation.
+class RecordedLoss {
  public:
-  Criterion(const Dataset& data, Objective objective, int threads)
+  RecordedLoss(const Dataset& data, Objective objective, int threads)
       : rows_(data, threads), d_(data.dimension()), log_(objective == Objective::log_loss) {}
 
   RowModel::Sums last;
@@ -49,6 +51,8 @@ class Criterion {
  private:
   // Newton's method takes its objective to be positive, so log L is moved to start here.
   static constexpr double log_origin = 1000;
+  static constexpr double saturated_margin =
+      40;  // past it, the loss is exp(-margin) to the last bit
 
   // As a ridge, this keeps steps short in directions whose curvature has been lost.
   double rounding_of_hessian() const {
@@ -57,11 +61,12 @@ class Criterion {
     return 16 * epsilon * (log_ ? largest / last.loss : largest);
   }
 
-  // Past a margin of 40 the loss is exp(-margin) to the last bit, so a shift only rescales it.
+  // Past the saturated margin a shift only rescales the loss, which keeps it from underflowing.
   bool move_shift() {
     const double shifted = last.least_margin - shift_;
-    if (shifted <= 120 && (shifted >= 40 || shift_ == 0)) return false;
-    shift_ = std::max(last.least_margin - 80, 0.0);
+    if (shifted <= 3 * saturated_margin && (shifted >= saturated_margin || shift_ == 0))
+      return false;
+    shift_ = std::max(last.least_margin - 2 * saturated_margin, 0.0);
     return true;
   }
 
@@ -91,31 +96,32 @@ class Criterion {
 // (Stiemke). The residuals r_t leave the gradient g as that sum, and a_t = r_t - h_t margin_t(s)
 // removes it, where s = -H^-1 g and h_t are the curvatures in H. As h_t <= r_t exp(drift), it is
 // enough that exp(drift) reach |s| < 1, for every g and H within the rounding of the data and sums.
-bool proves_overlap(const Dataset& data, const Criterion& criterion) {
+bool proves_overlap(const Dataset& data, const RecordedLoss& loss) {
   const int d = data.dimension();
+  // In units of the last place: of one block of rows, of the factorization, and of adding blocks.
   double rounding = 128 + d + double(data.size) / 256;
   for (int j = 0; j < data.columns; ++j) rounding += std::abs(data.centre[j] * data.factor[j]);
   rounding = rounding * epsilon + data.row_error / data.largest_row_norm;
 
-  const double drift = data.largest_row_norm * distance(criterion.at, criterion.hessian_at);
+  const double drift = data.largest_row_norm * distance(loss.at, loss.hessian_at);
   const double gain = std::exp(drift) * data.largest_row_norm;
   // The loss bounds the sums of residuals and of curvatures. Factoring H less this proves that
   // rounding moves s by under half of the room, and at most doubles the rest.
-  const double floor = 4 * rounding * criterion.last.loss * gain * data.largest_row_norm;
+  const double floor = 4 * rounding * loss.last.loss * gain * data.largest_row_norm;
   Factor<double> factor(d);
-  std::ranges::copy(criterion.hessian, factor.entries.begin());
+  std::ranges::copy(loss.hessian, factor.entries.begin());
   for (int j = 0; j < d; ++j) factor.entries[packed(j, j)] -= floor;
   factor.decompose();
-  Vector step = criterion.last.gradient;
+  Vector step = loss.last.gradient;
   factor.solve(step.data());
   return factor.uncertainty < 1 && gain * length(step) < 0.25;
 }
 
 // The loss, with only its first Hessian summed from the rows. Later ones are guessed: the mean
 // curvature stays near a third of the mean loss, and a BFGS update corrects it along the step.
-class SecantCriterion {
+class SecantLoss {
  public:
-  SecantCriterion(const Dataset& data, int threads) : rows_(data, threads), d_(data.dimension()) {}
+  SecantLoss(const Dataset& data, int threads) : rows_(data, threads), d_(data.dimension()) {}
 
   double self_concordance() const { return rows_.self_concordance(); }
   double separation_level() const { return rows_.separation_level(); }
@@ -160,21 +166,24 @@ class SecantCriterion {
 // A rough fit: to a sample of the rows where they are plenty, or with guessed Hessians.
 Vector starting_point(const Dataset& data, const WeightClass& weights, int threads) {
   constexpr Index step = 13;  // a prime, which few tables have as a period
+  constexpr Index sampled_per_column = 50, least_sampled = 200;  // enough to save two full passes
+  constexpr double sample_ridge = 0.01;
+  constexpr int rows_per_column = 10, most_secant_steps = 12;  // beyond these the guesses go astray
   const int d = data.dimension();
-  if (data.size >= step * (50 * d + 200)) {
+  if (data.size >= step * (sampled_per_column * d + least_sampled)) {
     Vector metric(weights.metric, weights.metric + d);
     // The ridge keeps a weight finite where only the sample is separated.
-    for (double& entry : metric) entry = weights.ball ? entry : entry / step + 0.01;
+    for (double& entry : metric) entry = weights.ball ? entry : entry / step + sample_ridge;
     const Solution rough = fit(data.every(step), {metric.data(), d, weights.ball}, Objective::loss,
                                nullptr, 10 * rough_tolerance, threads);
     return rough.converged ? rough.w : Vector(d);
   }
-  if (d < costly_hessian || data.size < 10 * d) return Vector(d);
-  SecantCriterion criterion(data, threads);
+  if (d < costly_hessian || data.size < rows_per_column * d) return Vector(d);
+  SecantLoss loss(data, threads);
   Newton<double> newton(weights);
-  newton.solve(
-      criterion,
-      {.relative_tolerance = rough_tolerance, .stop_if_separated = true, .max_evaluations = 12});
+  newton.solve(loss, {.relative_tolerance = rough_tolerance,
+                      .stop_if_separated = true,
+                      .max_evaluations = most_secant_steps});
   return std::isfinite(length(newton.w)) ? Vector(newton.w) : Vector(d);
 }
 
@@ -202,31 +211,30 @@ Solution fit(const Dataset& data, const WeightClass& weights, Objective objectiv
   const bool share_hessian = !log && d >= costly_hessian && tolerance < rough_tolerance;
   options.relative_tolerance = log ? 0 : share_hessian ? rough_tolerance : tolerance;
 
-  Criterion criterion(data, objective, threads);
-  auto result = newton.solve(criterion, options);
+  RecordedLoss loss(data, objective, threads);
+  auto result = newton.solve(loss, options);
   if (share_hessian && result.converged && result.objective > 0) {
     options.relative_tolerance = tolerance;
-    options.reuse_rate = 0.003;
-    result = newton.solve(criterion, options, true);
+    options.reuse_rate = hessian_reuse_rate;
+    result = newton.solve(loss, options, true);
   }
-  const bool separated =
-      options.stop_if_separated && criterion.last.loss < criterion.separation_level();
+  const bool separated = options.stop_if_separated && loss.last.loss < loss.separation_level();
   const bool binding = weights.ball && newton.multiplier > 0;
-  Vector w = separated ? criterion.at : Vector(newton.w);
+  Vector w = separated ? loss.at : Vector(newton.w);
   // Newton's last step is not evaluated. Where it is long, the return to the ball can spoil it.
-  if (binding && data.largest_row_norm * distance(w, criterion.at) > 1e3 * std::sqrt(tolerance)) {
-    Vector before = criterion.at, gradient(d);
-    const double value = criterion.evaluate(w.data(), gradient.data(), nullptr);
+  if (binding && data.largest_row_norm * distance(w, loss.at) > 1e3 * std::sqrt(tolerance)) {
+    Vector before = loss.at, gradient(d);
+    const double value = loss.evaluate(w.data(), gradient.data(), nullptr);
     const double allowed = options.tolerance + tolerance * value;
     if (!(value <= result.objective + 100 * allowed)) w = std::move(before);
   }
   return {.w = std::move(w),
-          .loss = criterion.loss(),
-          .least_margin = criterion.last.least_margin,
+          .loss = loss.loss(),
+          .least_margin = loss.last.least_margin,
           .converged = result.converged && !separated && !(log && result.objective == 0),
           .separated = separated,
           .binding = binding,
-          .overlaps = !log && !penalized && !binding && proves_overlap(data, criterion),
+          .overlaps = !log && !penalized && !binding && proves_overlap(data, loss),
           .uncertainty = newton.factor.uncertainty,
           .objective = result.objective};
 }

@@ -1,6 +1,7 @@
 """Whether a basis, which rounds at each column's largest entries, resolves its small ones."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shtarkov._base.errors import LimitError
 from shtarkov._base.types import Floats
@@ -16,28 +17,33 @@ _TINY_ROW = 1e-6
 # A hidden entry this far below all the others is not one more of them.
 _RESIDUE = 1e-8
 _SAMPLED_ROWS = 512
+_LEAST = 1e-300  # stands in for the size of a column of zeros
 
 
 def has_one_scale(X: Floats, intercept: bool) -> bool:
-    """Is no column split between two scales, as by a missing-value code, and no row tiny?"""
-    sizes = np.abs(X)
-    largest = sizes.max(axis=0)
+    """Is no column split between two scales, and no row tiny?"""
     if not intercept:
-        rows = (sizes / np.where(largest > 0, largest, 1)).max(axis=1, initial=0)
+        sizes = np.abs(X)
+        rows = (sizes / sizes.max(axis=0).clip(_LEAST)).max(axis=1, initial=0)
         if ((rows > 0) & (rows < _TINY_ROW)).any():
             return False
+    return not has_two_scales(X, intercept).any()
+
+
+def has_two_scales(X: Floats, intercept: bool) -> NDArray[np.bool_]:
+    """For each column: is its range far beyond its usual gaps, as with a missing-value code?"""
     if len(X) == 1:
-        return True
-    ordered = np.sort(X[:: 1 + len(X) // _SAMPLED_ROWS], axis=0) / np.where(largest > 0, largest, 1)
+        return np.zeros(X.shape[1], bool)
+    highest, lowest = X.max(axis=0), X.min(axis=0)
+    unit = np.maximum(highest, -lowest).clip(_LEAST)
+    ordered = np.sort(X[:: 1 + len(X) // _SAMPLED_ROWS], axis=0) / unit
     gaps = ordered[1:] - ordered[:-1]
     gaps[gaps <= _RESOLUTION * np.abs(ordered[1:])] = np.inf
     gaps.sort(axis=0)
     distinct = np.maximum(np.isfinite(gaps).sum(axis=0), 1)
     lower_quartile = gaps[(distinct - 1) // 4, np.arange(X.shape[1])]
-    extent = (X.max(axis=0) / 2 - X.min(axis=0) / 2) if intercept else largest / 2
-    return bool(
-        (extent / _TWO_SCALES <= lower_quartile * distinct * largest.clip(1e-300) / 2).all()
-    )
+    extent = highest / unit - lowest / unit if intercept else 1
+    return np.asarray(extent > _TWO_SCALES * distinct * lower_quartile)
 
 
 def refuse_hidden_entries(X: Floats, intercept: bool, metric_root: float) -> None:

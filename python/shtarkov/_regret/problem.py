@@ -10,9 +10,14 @@ from shtarkov._base.arguments import as_nonnegative
 from shtarkov._base.errors import LimitError, ToleranceError
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
-from shtarkov._data.basis import Design, Source, metric_root
+from shtarkov._data.basis import Basis, Design, Source, metric_root
 from shtarkov._data.dataset import Dataset
-from shtarkov._data.resolution import has_one_scale, refuse_hidden_entries, without_residues
+from shtarkov._data.resolution import (
+    has_one_scale,
+    has_two_scales,
+    refuse_hidden_entries,
+    without_residues,
+)
 from shtarkov._run import costs
 
 # Under a metric this large, no weight reaches what rounding has done to the rows.
@@ -21,7 +26,7 @@ _FIRM_METRIC = 1e-9
 _TYING_METRIC = 1e-32
 # The reduction keeps the span of the columns to this many roundings, however redundant they are.
 _MOST_AMPLIFICATION = 1e3
-# Past this width, a fit on the caller's own columns takes too long to be worth having.
+# Past this width, a wide table's own columns take too long to fit.
 _MOST_SOURCE_COLUMNS = 200
 _ROUNDING = 2.0**-52
 _ROUNDINGS_IN_LOG_SUM = 9  # a change in the rows moves log S by about this times as much
@@ -71,6 +76,8 @@ class Problem:
             )
         if data.rank < width and not any(metric):
             X = np.ascontiguousarray(X[:, data.basis.pivots])  # free weights need only the span
+        elif not resolves_ties and width > 2 * data.size:
+            X = _narrowed(X, data.intercept)
         redundant = max(amplification, default=1) > _MOST_AMPLIFICATION
         source = Source(X, data.intercept, root, self.radius is not None, redundant)
         errors = _felt_roundings(amplification, metric, design.ball, _MOST_AMPLIFICATION)
@@ -79,7 +86,7 @@ class Problem:
             data.counts,
             _ROUNDING * max(errors, default=1),
             resolves_ties,
-            source if 0 < X.shape[1] <= _MOST_SOURCE_COLUMNS else None,
+            source if 0 < X.shape[1] <= max(_MOST_SOURCE_COLUMNS, 2 * data.size) else None,
         )
 
     @property
@@ -115,6 +122,13 @@ class Problem:
         most = math.inf if any(metric) else _MOST_AMPLIFICATION
         errors = _felt_roundings(amplification, metric, self.design.ball, most)
         return _ROUNDINGS_IN_LOG_SUM * _ROUNDING * (1 + sum(errors))
+
+
+def _narrowed(X: Floats, intercept: bool) -> Floats:
+    """The columns with two scales, and the others turned into at most T, which no penalty sees."""
+    kept = has_two_scales(X, intercept)
+    others = Basis.of(np.ascontiguousarray(X[:, ~kept]), intercept=False)
+    return np.hstack([X[:, kept], others.rows * others.scales])
 
 
 def _felt_roundings(

@@ -8,7 +8,7 @@
 
 namespace shtarkov {
 
-inline constexpr int most_brief_rows = 64;
+inline constexpr int most_unblocked_rows = 64;
 
 // The gradient and the Hessian.
 template <class Singles, int D>
@@ -16,7 +16,7 @@ class SteppingModel {
  public:
   SteppingModel(const Rows<float>& rows, const Singles* labels)
       : rows_(rows), d_(rows.columns), labels_(labels), largest_row_norm_(rows.largest_norm()) {
-    for (Index t = 0; tabulated && t < std::min<Index>(rows.size, most_brief_rows); ++t) {
+    for (Index t = 0; tabulated && t < std::min<Index>(rows.size, most_unblocked_rows); ++t) {
       const float* x = rows.entries + t * D;
       for (int i = 0; i < D; ++i) {
         for (int j = 0; j <= i; ++j) products_.push_back(x[i] * x[j]);
@@ -62,7 +62,7 @@ class SteppingModel {
   Dimension<D> d_;
   const Singles* labels_;
   double largest_row_norm_;
-  Singles slope_[most_brief_rows], curvature_[most_brief_rows];
+  Singles slope_[most_unblocked_rows], curvature_[most_unblocked_rows];
 };
 
 // The loss in double precision, with no Hessian. The gradient only enters the minimum squared, so
@@ -89,14 +89,14 @@ class SettlingModel {
   // Is the product of the odds finite at this |w|^2? With orthonormal columns, the linear
   // predictors add up to at most |w| sqrt(T).
   SHTARKOV_INLINE auto in_range(Doubles square) const {
-    return square * double(doubles_.size) < 650 * 650;
+    return square * double(doubles_.size) < largest_exponent * largest_exponent;
   }
 
   // What the roundings of this model can add to the error of a solve, given the trace of H^-1.
   SHTARKOV_INLINE Singles rounding(Singles inverse_size, Singles decrease) const {
     const float size = float(doubles_.size);
-    const Singles noise = 3e-14f * size * inverse_size;  // the gradient's, squared
-    return sqrt(2 * decrease * noise) + noise + 3e-12f * size;
+    const Singles noise = squared_slope_error * size * inverse_size;
+    return sqrt(2 * decrease * noise) + noise + odds_error * size;
   }
 
   SHTARKOV_INLINE Singles evaluate(const Singles* w, Singles* gradient, Singles*) {
@@ -118,13 +118,17 @@ class SettlingModel {
   }
 
  private:
+  static constexpr double largest_exponent = 650;       // with 64 rows' log 2, still below 709
+  static constexpr float squared_slope_error = 3e-14f;  // of a slope in single precision
+  static constexpr float odds_error = 3e-12f;           // relative, of the short exponential
+
   const Rows<float>& singles_;
   const Rows<double>& doubles_;
   Dimension<D> d_;
   const Singles* labels_;
   double largest_row_norm_;
-  Singles slope_[most_brief_rows];
-  Doubles odds_[most_brief_rows];
+  Singles slope_[most_unblocked_rows];
+  Doubles odds_[most_unblocked_rows];
 };
 
 }  // namespace shtarkov
