@@ -18,6 +18,7 @@ import shtarkov
 from bench.harness import ball_design, best_seconds, write_table
 from shtarkov import polarizer, theory
 from shtarkov._base.native import core
+from shtarkov._choice.penalty import RidgeProblem
 from shtarkov._data.basis import Basis
 from shtarkov._data.dataset import Dataset
 from shtarkov._data.scaling import Scaling
@@ -69,6 +70,45 @@ def inversion() -> Timings:
         exact = shtarkov.infer(X, RNG.random(size) < 0.5, method="exact")._tester
         plan = Inversion(exact._cells, 1, exact._odds, 1)
         yield plan._sum.work, seconds(plan.law)
+
+
+def ridge_path() -> Timings:
+    for (size, width), classes in itertools.product((*SHAPES, (100, 5)), (2, 6)):
+        X = RNG.standard_normal((size, width))
+        y = np.digitize(X[:, 0] + RNG.logistic(size=size), np.linspace(-2, 2, classes + 1)[1:-1])
+        problem = RidgeProblem(Dataset.labelled(X, y, intercept=True, classes="many"))
+        yield (size, X.size, classes - 1), seconds(partial(problem.fit, None))
+
+
+def propagate_posterior() -> Timings:
+    for size, width in (50_000, 2), (20_000, 10), (5000, 30):
+        X, y = RNG.standard_normal((size, width)), RNG.integers(2, size=size)
+        call = partial(core.propagate_posterior, X, y, None, np.ones(width), np.zeros(width), 0)
+        yield (size, width), seconds(call)
+
+
+def predict_averaged() -> Timings:
+    for size, width, classes in (30, 2, 2), (200, 10, 2), (200, 30, 2), (200, 200, 2), (200, 90, 9):
+        X, y = RNG.standard_normal((20_000, width)), np.arange(size) % classes
+        model = shtarkov.MDLLogisticRegression(0.1).fit(X[:size] + y[:, None], y)
+        law = model._classifier.predictive
+        sizes = len(X), X.size, law.table.shape[1], len(law.shares)
+        yield sizes, seconds(partial(model.predict_proba, X))
+
+
+def last_step() -> Timings:
+    for size, width in (2000, 2), (2000, 10), (1000, 50):
+        X = RNG.standard_normal((size, width))
+        model = shtarkov.MDLLogisticRegression().fit(X, X[:, 0] > RNG.logistic(size=size))
+        yield (size, width + 1), seconds(partial(model.predict_regret, X[:256])) / 256
+
+
+def score_subset() -> Timings:
+    for size, width in (30, 2), (100, 8), (5000, 2), (5000, 8), (2000, 40), (200, 100):
+        columns = RNG.standard_normal((width, size))
+        y, members = columns[0] > RNG.logistic(size=size), np.tile(np.arange(width), (8, 1))
+        call = partial(core.score_subsets, columns, y, None, 0.25, members, 0.03, 0, 8, 0)
+        yield (size, width), seconds(call) / 8
 
 
 def least_loss() -> Timings:

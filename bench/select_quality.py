@@ -101,8 +101,8 @@ def loss_table() -> None:
             for half, part in ratios.groupby("half")
         ],
         "Test log loss of `MDLLogisticRegression` on each method's subset, over that of the "
-        "maximum-likelihood fit to BIC's. Geometric means over the tables of at most 20 columns, at "
-        "50 to 500 training rows.",
+        "maximum-likelihood fit to BIC's. Geometric means over the tables of at most 20 columns, "
+        "at 50 to 500 training rows.",
     )
 
 
