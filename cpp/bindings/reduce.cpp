@@ -2,6 +2,7 @@
 
 #include "bindings/common.hpp"
 #include "data/rank.hpp"
+#include "data/resolution.hpp"
 
 namespace shtarkov::bindings {
 
@@ -21,6 +22,16 @@ const Registration reduce_bindings([](py::module_& module) {
                           r.pivots};
       },
       "X"_a, "intercept"_a, "counts"_a, "threads"_a);
+
+  module.def(
+      "find_scales",
+      [](const Array& X, bool intercept, int threads) {
+        const Rows<double> rows = view(X, {});
+        Scales scales;
+        run_released(threads, [&] { scales = find_scales(rows, intercept); });
+        return std::tuple{scales.split_columns, scales.tiny_rows, scales.hidden_entries};
+      },
+      "X"_a, "intercept"_a, "threads"_a);
 
   module.def(
       "echelon",

@@ -1,7 +1,6 @@
 #include "methods/exact/enumerate.hpp"
 
 #include <bit>
-#include <ranges>
 
 #include "solver/mixed.hpp"
 
@@ -106,10 +105,11 @@ class Combination {
   Combination(Index size, Index ones, Index place) : members_(ones) {
     for (Index k = ones, top = size; k > 0; --k) {
       // The largest member is the largest m with C(m, k) <= place.
-      const auto candidates = std::views::iota(k - 1, top);
-      top = *std::ranges::partition_point(candidates, [&](Index m) {
-        return choose(m, k) <= place;
-      }) - 1;
+      Index member = k - 1;
+      for (Index step = std::bit_floor(std::uint64_t(top)); step > 0; step /= 2) {
+        if (member + step < top && choose(member + step, k) <= place) member += step;
+      }
+      top = member;
       members_[k - 1] = top;
       place -= choose(top, k);
     }

@@ -1,49 +1,32 @@
 """Whether a basis, which rounds at each column's largest entries, resolves its small ones."""
 
+from typing import NamedTuple
+
 import numpy as np
-from numpy.typing import NDArray
 
 from shtarkov._base.errors import LimitError
+from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
+from shtarkov._run import costs
 
 # The basis tells an entry from zero down to this fraction of the largest in its column.
 _RESOLUTION = 1e-14
 # An entry that no allowed weight can move by this much is as good as zero.
 _NEGLIGIBLE_MOVE = 1e-9
-# A column has two scales if its range is this many times what its usual gaps add up to.
-_TWO_SCALES = 1e3
-# A row this far below the others is under the rounding of sums over them.
-_TINY_ROW = 1e-6
 # A hidden entry this far below all the others is not one more of them.
 _RESIDUE = 1e-8
-_SAMPLED_ROWS = 512
-_LEAST = 1e-300  # stands in for the size of a column of zeros
 
 
-def has_one_scale(X: Floats, intercept: bool) -> bool:
-    """Is no column split between two scales, and no row tiny?"""
-    if not intercept:
-        sizes = np.abs(X)
-        rows = (sizes / sizes.max(axis=0).clip(_LEAST)).max(axis=1, initial=0)
-        if ((rows > 0) & (rows < _TINY_ROW)).any():
-            return False
-    return not has_two_scales(X, intercept).any()
+class Scales(NamedTuple):
+    """``cpp/data/resolution.hpp`` describes the fields."""
 
+    split_columns: list[int]
+    tiny_rows: bool
+    hidden_entries: bool
 
-def has_two_scales(X: Floats, intercept: bool) -> NDArray[np.bool_]:
-    """For each column: is its range far beyond its usual gaps, as with a missing-value code?"""
-    if len(X) == 1:
-        return np.zeros(X.shape[1], bool)
-    highest, lowest = X.max(axis=0), X.min(axis=0)
-    unit = np.maximum(highest, -lowest).clip(_LEAST)
-    ordered = np.sort(X[:: 1 + len(X) // _SAMPLED_ROWS], axis=0) / unit
-    gaps = ordered[1:] - ordered[:-1]
-    gaps[gaps <= _RESOLUTION * np.abs(ordered[1:])] = np.inf
-    gaps.sort(axis=0)
-    distinct = np.maximum(np.isfinite(gaps).sum(axis=0), 1)
-    lower_quartile = gaps[(distinct - 1) // 4, np.arange(X.shape[1])]
-    extent = highest / unit - lowest / unit if intercept else 1
-    return np.asarray(extent > _TWO_SCALES * distinct * lower_quartile)
+    @staticmethod
+    def of(X: Floats, intercept: bool) -> "Scales":
+        return Scales(*core.find_scales(X, intercept, threads_for(costs.fit(*X.shape), 1)))
 
 
 def refuse_hidden_entries(X: Floats, intercept: bool, metric_root: float) -> None:
@@ -71,7 +54,5 @@ def without_residues(X: Floats) -> Floats:
     """X with zeros for what rounding has left of zeros: entries hidden, and far below the rest."""
     sizes = np.abs(X)
     hidden = sizes <= _RESOLUTION * sizes.max(axis=0)
-    if not sizes[hidden].any():
-        return X
     least_seen = sizes.min(axis=0, where=~hidden, initial=np.inf)
     return np.where(hidden & (sizes <= _RESIDUE * least_seen), 0.0, X)

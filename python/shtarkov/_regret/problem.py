@@ -13,8 +13,7 @@ from shtarkov._base.types import Floats
 from shtarkov._data.basis import Basis, Design, Source, metric_root
 from shtarkov._data.dataset import Dataset
 from shtarkov._data.resolution import (
-    has_one_scale,
-    has_two_scales,
+    Scales,
     refuse_hidden_entries,
     without_residues,
 )
@@ -63,10 +62,12 @@ class Problem:
         metric, amplification = design.metric.tolist(), data.basis.amplification.tolist()
         X, resolves_ties = data.X, True
         if min(metric[data.intercept :], default=1) < _FIRM_METRIC:
-            refuse_hidden_entries(data.X, data.intercept, root)
-            if min(metric[data.intercept :]) < _TYING_METRIC:
-                X = without_residues(X)
-            resolves_ties = has_one_scale(X, data.intercept)
+            if (scales := Scales.of(X, data.intercept)).hidden_entries:
+                refuse_hidden_entries(X, data.intercept, root)
+                if min(metric[data.intercept :]) < _TYING_METRIC:
+                    X = without_residues(X)
+                    scales = Scales.of(X, data.intercept)
+            resolves_ties = not (scales.split_columns or scales.tiny_rows)
         width = data.X.shape[1] + data.intercept
         hides = not resolves_ties and data.rank < min(width, data.size)
         if hides and data.rank < width - len(data.aliased):
@@ -77,7 +78,7 @@ class Problem:
         if data.rank < width and not any(metric):
             X = np.ascontiguousarray(X[:, data.basis.pivots])  # free weights need only the span
         elif not resolves_ties and width > 2 * data.size:
-            X = _narrowed(X, data.intercept)
+            X = _narrowed(X, scales.split_columns)
         redundant = max(amplification, default=1) > _MOST_AMPLIFICATION
         source = Source(X, data.intercept, root, self.radius is not None, redundant)
         errors = _felt_roundings(amplification, metric, design.ball, _MOST_AMPLIFICATION)
@@ -124,10 +125,9 @@ class Problem:
         return _ROUNDINGS_IN_LOG_SUM * _ROUNDING * (1 + sum(errors))
 
 
-def _narrowed(X: Floats, intercept: bool) -> Floats:
-    """The columns with two scales, and the others turned into at most T, which no penalty sees."""
-    kept = has_two_scales(X, intercept)
-    others = Basis.of(np.ascontiguousarray(X[:, ~kept]), intercept=False)
+def _narrowed(X: Floats, kept: list[int]) -> Floats:
+    """Some columns as they are, and the others turned into at most T, which no penalty sees."""
+    others = Basis.of(np.ascontiguousarray(np.delete(X, kept, axis=1)), intercept=False)
     return np.hstack([X[:, kept], others.rows * others.scales])
 
 
