@@ -1,4 +1,6 @@
-"""Refits the forecasts of time in shtarkov/_run/costs.py. With --write it updates that file.
+"""Refits the forecasts of time in shtarkov/_run/costs.py.
+
+With --write it updates that file: the forecasts that are named after it, or else all.
 
 The fit is nonnegative least squares on the relative error. To add a forecast, add its `Cost` there,
 and here a generator of the same name that yields (sizes, seconds) for work of several sizes.
@@ -127,13 +129,13 @@ def count_statistic() -> Timings:
         groups = count._groups(Problem.checked(X, 0.5, None, False))
         whole = seconds(partial(shtarkov.regret, X, 0.5, method="count"))
         solving = max(whole - costs.count_table(groups.plan.taps, False), whole / 10)
-        yield (len(groups.rows), width, groups.plan.steps.shape[1]), solving / groups.plan.points
+        yield (len(groups.counts), width, groups.plan.steps.shape[1]), solving / groups.plan.points
 
 
 def count_table() -> Timings:
     for size, levels in (600, 60), (900, 100), (1500, 20), (3000, 10):
         groups = count._groups(Problem.checked(1 + RNG.integers(levels, size=size), 1, None, False))
-        call = partial(core.count_first_table, np.abs(groups.plan.steps), groups.counts, 0)
+        call = partial(core.count_first_table, groups.steps, groups.counts, 0)
         yield (groups.plan.taps, size > count.MOST_PLAIN_ROWS), seconds(call)
 
 
@@ -191,9 +193,9 @@ def main() -> None:
         sizes, times = zip(*globals()[name](), strict=True)
         terms = np.array([cost.terms(*each) for each in sizes]) / (1e9 * np.array(times)[:, None])
         refitted = tuple(float(f"{x:.2g}") for x in nnls(terms, np.ones(len(terms)))[0])
-        if "--write" in sys.argv:
+        if written := sys.argv[1:2] == ["--write"] and name in (sys.argv[2:] or [name]):
             rewrite(name, refitted)
-        ratios = terms @ (refitted if "--write" in sys.argv else cost.nanoseconds)
+        ratios = terms @ (refitted if written else cost.nanoseconds)
         print(name, "refits to", refitted)
         rows.append([f"`{name}`", len(ratios), f"{ratios.min():.2g} to {ratios.max():.2g}"])
     write_table("costs", ["forecast", "sizes", "forecast over measured time"], rows, "One thread.")

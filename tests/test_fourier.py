@@ -114,12 +114,12 @@ def test_a_cluster_beside_far_rows(large, tol):
     assert_holds(x, 0.07, profiled_regret(x, 0.07), tol, intercept=True)
 
 
-@pytest.mark.parametrize(
-    ("size", "coded", "code", "epsilon", "tol"),
-    [(100, 2, 629, 0.57, 3e-3), (75, 27, 985, 0.79, 2e-4), (129, 22, 344, 0.19, 1e-3)],
-)
-def test_a_missing_value_code(size, coded, code, epsilon, tol):
-    assert_matches("count", np.r_[np.arange(size) % 2 + 1, np.full(coded, code)], epsilon, tol)
+def test_a_missing_value_code():
+    """Here the four windows agree with each other by chance, and all are biased."""
+    rng = np.random.default_rng(151)
+    answers = rng.integers(1, 3, rng.integers(20, 170))
+    X = np.r_[answers, np.full(rng.integers(1, 30), round(10 ** rng.uniform(1.3, 4)))]
+    assert_matches("count", X, 10 ** rng.uniform(-1.5, 1), 10 ** rng.uniform(-5, -1.7))
 
 
 @pytest.mark.parametrize("gap", [1e-3, 1e-8, 1e-12])

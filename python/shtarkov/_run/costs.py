@@ -20,20 +20,20 @@ class Cost(NamedTuple):
 
 
 # T is a number of rows, d of columns or weights, and n of like items.
-standardize = Cost(lambda T, d: (T, T * d), (0, 0.2))
-reduce = Cost(lambda T, d: (T * d, T * d * min(T, d), d * min(T, d) ** 2), (0, 0.3, 9))
+standardize = Cost(lambda T, d: (T, T * d), (4.2, 0.25))
+reduce = Cost(lambda T, d: (T * d, T * d * min(T, d), d * min(T, d) ** 2), (5.5, 0.0, 1.5))
 fit = Cost(lambda T, d: (T, T * d, T * d * d), (6.4, 1.6, 0.1))
 profile = Cost(lambda T, d: (d * d, T * d, T * d**3, d**4), (3000, 70, 0.13, 1))
 inversion = Cost(lambda bounds, products: (1, bounds, products), (53000, 0.9, 0.11))
-least_loss = Cost(lambda T, d: (T, T * d, T * d * d), (0, 0, 2))
+least_loss = Cost(lambda T, d: (T, T * d, T * d * d), (100.0, 0.0, 1.6))
 enumerate_labeling = Cost(lambda T, d: (T, T * d, T * d * d, d**3), (0.4, 0.03, 0.03, 0.008))
 count_statistic = Cost(lambda T, d, axes: (T, T * d, T * d * d, axes), (2, 0.5, 0.05, 3))
 count_table = Cost(lambda n, in_logs: (0, n) if in_logs else (n, 0), (0.06, 0.5))
-build_grid = Cost(lambda T, d: (T * 20**d,), (2,))  # about 20 atoms along each axis
-refit_site = Cost(lambda d: (1, d * d), (250, 1.8))
-polarizer_labeling = Cost(lambda T: (T,), (3,))
+build_grid = Cost(lambda T, d: (T * 20**d,), (4.4,))  # about 20 atoms along each axis
+refit_site = Cost(lambda d: (1, d * d), (200.0, 1.8))
+polarizer_labeling = Cost(lambda T: (T,), (3.1,))
 polarizer_draw = Cost(lambda T: (1, T), (2000, 50))
-information_eigenvalues = Cost(lambda n: (n,), (1000,))
+information_eigenvalues = Cost(lambda n: (n,), (1200.0,))
 information_integrals = Cost(lambda n: (n,), (200,))
 # N is a number of stored entries, K of classes less one, and Q of products for each row.
 ridge_path = Cost(lambda T, N, K: (1, T * K, N, N * K), (2e4, 100, 15, 3))

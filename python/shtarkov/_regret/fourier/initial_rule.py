@@ -13,6 +13,7 @@ from shtarkov._base.types import Floats
 from shtarkov._regret.fourier.shells import Pilot, Shells, Window, Workload
 
 LEAST_RINGS = 3
+_TWO_SCALES_COST = 4  # the wider margin on the bias calls for a few more sharpenings
 SMOOTH_SHARPNESS = 0.25  # of the window for an integrand without spikes
 _ROUGH_DEPTH, _ROUGH_STEP, _ROUGH_WINDOW = 3.0, 0.5, Window(8, 1.0, 1.0)  # enough for one digit
 
@@ -78,4 +79,5 @@ class InitialRule(NamedTuple):
         final = float(
             (node_seconds * self.shells.nodes(self.rings)).sum() * (t[1] - t[0]) / self.step
         )
+        final *= _TWO_SCALES_COST if self.shells.work.two_scales else 1
         return 5e-4 + final * (2.5 if self.shells.rank == 2 else 1.3)
