@@ -115,7 +115,7 @@ time.sleep(0.3)
 def test_the_choice_of_method_is_the_same_at_each_instruction_set():
     script = """
 from shtarkov._regret.problem import Problem
-from shtarkov._regret.regret import predicted_seconds
+from shtarkov._regret.choice import predicted_seconds
 for size, d, intercept, tol in (3000, 3, False, 0.02), (301, 2, False, 1e-6), (500, 1, True, 1e-4):
     problem = Problem.checked(rows(size, d), 0.5, None, intercept)
     print(*predicted_seconds(problem, tol).values())

@@ -20,8 +20,8 @@ from numpy._core._multiarray_umath import __cpu_dispatch__ as CPU_DISPATCH
 
 import shtarkov
 from shtarkov._cli import main
+from shtarkov._regret.choice import solve
 from shtarkov._regret.problem import Problem
-from shtarkov._regret.regret import solve
 from shtarkov._run import checkpoint as _checkpoint
 from shtarkov._run import executor as _executor
 from shtarkov._run import shards as _shards
@@ -433,7 +433,7 @@ def client():
 def test_dask_gives_the_same_bits_with_a_worker_killed(case, client, monkeypatch):
     call, expected = case
     # Small tasks, so that the run is still under way at the ninth however fast the machine is.
-    monkeypatch.setattr(_executor.Dispatcher, "_task_size", lambda _, left, *rest: min(left, 8))
+    monkeypatch.setattr(_executor.Dispatcher, "_task_size", lambda _, left, *rest: min(left, 4))
     client.wait_for_workers(2)
     victim, executor, futures = min(client.run(os.getpid).values()), client.get_executor(), []
 

@@ -59,12 +59,12 @@ def test_a_range_of_penalties_is_found_at_any_scale(ax, scale, epsilon):
 
 
 def test_a_range_not_given_ends_where_no_method_serves(ax, monkeypatch):
-    def limited(X, epsilon, **options):
-        if epsilon < 0.4:
+    def limited(problem, *options):
+        if problem.epsilon < 0.4:
             raise shtarkov.LimitError("out of reach")
         return shtarkov.Estimate(1.0, 0.1, "sample")
 
-    monkeypatch.setattr("shtarkov._regret.regret.regret", limited)
+    monkeypatch.setattr("shtarkov._regret.choice.solve", limited)
     assert curve(plot.regret(X, 0.5, ax=ax), "regret")[0].min() == 0.5
     with pytest.raises(shtarkov.LimitError):
         plot.regret(X, [0.1, 1], ax=ax)

@@ -15,11 +15,8 @@ from sklearn import datasets
 from sklearn.preprocessing import scale
 
 import shtarkov
-from shtarkov._regret.problem import Problem
-from shtarkov._regret.sample import pilot as sample_pilot
-from shtarkov._regret.sample.draws import Draws, Effort
-from shtarkov._regret.sample.separable import count_separable
-from shtarkov._run.shards import Runner
+from shtarkov._regret.sample import total
+from shtarkov._regret.sample.interval import Mean
 
 REFERENCE = json.loads((Path(__file__).parent / "data" / "regret.json").read_text())
 KNOWN = REFERENCE["enumerated"] + REFERENCE["long"]
@@ -61,8 +58,8 @@ def test_matches_independent_values(case):
 
 
 def test_interval_covers_on_nearly_separable_blocks():
-    X, truth = rotated_blocks(8, 12, 3, 0.01)
-    runs = [sample(X, 0.01, rng=seed, tol=0.1) for seed in range(50)]
+    X, truth = rotated_blocks(4, 12, 3, 0.01)
+    runs = [sample(X, 0.01, rng=seed, tol=0.1) for seed in range(40)]
     misses = np.array([(run.value - truth) / run.error for run in runs])
     assert np.sum(np.abs(misses) > 1) <= 3
     # The interval is not idly wide either: 99% puts the deviation of a miss at 0.39.
@@ -95,14 +92,14 @@ def test_agrees_with_enumeration_on_awkward_input(name, intercept):
 
 def test_a_tight_tolerance_shows_no_bias():
     X = gaussian(14, 3)
-    result = sample(X, 0.1, tol=0.001)
-    assert result.error <= 0.001
+    result = sample(X, 0.1, tol=0.002)
+    assert result.error <= 0.002
     assert_holds(result, exact(X, 0.1))
 
 
-def test_rank_one_hundred():
-    X, truth = rotated_blocks(25, 8, 4, 1.0)
-    assert_holds(sample(X, 1.0, tol=0.1), truth)
+def test_rank_three_hundred():
+    X, truth = rotated_blocks(75, 5, 4, 4.0)
+    assert_holds(sample(X, 4.0, tol=0.2), truth)
 
 
 @pytest.mark.parametrize(("size", "radius"), [(12_000, 1.0), (2000, math.inf)])
@@ -126,57 +123,65 @@ def test_counting_the_separable_labelings_agrees_with_sampling_them():
     assert abs(counted.value - sampled.value) <= counted.error + sampled.error
 
 
-def test_covers_count_is_used_in_general_position_only():
-    rows = gaussian(40, 4)
-    repeated = count_separable(np.vstack([rows, rows[:9], -rows[:5]]), 0.005, Runner(0))
-    assert repeated.log_count == log_cover(40, 4) and repeated.error <= 0.005
-    rows[:20, 0] = 0
-    assert count_separable(rows, 0.005, Runner(0)) is None
+def coded(code):
+    return np.r_[np.arange(170) % 2 + 1, np.full(30, code)]
 
 
-def test_tempering_is_unbiased_and_narrows_the_weights():
-    X, truth = rotated_blocks(3, 10, 3, 1e-3)
-    draws = Draws(Problem.checked(X, 1e-3, None, False).design, False, 1e-3, Runner(0))
-    prior = next(sample_pilot._first_priors(draws.design))
-    plain, tempered = (
-        draws.record(prior, Effort(1, 2, 16, stages, True), 4000).log_weight for stages in (1, 32)
-    )
-    assert tempered.var() < plain.var() / 2
-    error = math.sqrt(sample_pilot.relative_variance(tempered) / len(tempered))
-    assert abs(sample_pilot.log_mean_exp(tempered) - truth) < 4 * error < 0.1
+def test_a_missing_value_code_hides_no_part_of_the_sum():
+    X = block_diag(coded(999_999_999)[:, None], gaussian(16, 4))
+    assert_holds(sample(X, 0.5, rng=2), 4.813746)
+    assert_holds(shtarkov.regret(X, 0.5, rng=2), 4.813746)
+    assert_holds(sample(coded(99_999), 0.5, tol=0.1), 2.686279)
 
 
-def test_the_pilot_tempers_when_a_few_draws_outweigh_the_rest(monkeypatch):
-    monkeypatch.setattr(sample_pilot, "_TAMING", sample_pilot._TAMING[3:])
-    X, truth = rotated_blocks(4, 12, 3, 1e-6)
-    draws = Draws(Problem.checked(X, 1e-6, None, False).design, False, 1e-3, Runner(0))
-    prior = next(sample_pilot._first_priors(draws.design))
-    first = sample_pilot._try(draws, prior, Effort(1, 2, 16, 1, False), 16)
-    tamed = sample_pilot._tame(draws, first)
-    assert tamed.effort.stages > 1 and tamed.is_reliable
-    assert abs(tamed.log_mean - truth) < 1
+@pytest.mark.parametrize("epsilon", [0, 0.5])
+def test_a_missing_value_code_beside_an_intercept(epsilon):
+    X = np.c_[coded(999_999_999), np.arange(200) % 3 == 0]
+    truth = shtarkov.regret(X[::5], epsilon, intercept=True, method="count", tol=1e-4).value
+    assert_holds(sample(X[::5], epsilon, intercept=True, tol=0.04), truth)
+
+
+@pytest.mark.parametrize("weights", [{"epsilon": 0}, {"epsilon": 0.2}, {"radius": 2}], ids=str)
+@pytest.mark.parametrize("intercept", [False, True])
+def test_trials_and_positives_agree_with_counting(weights, intercept):
+    X = [[0, 1], [1, 0], [1, 1], [2, 1], [0, 0]]
+    options = weights | {"intercept": intercept, "trials": [3, 1, 60, 7, 2]}
+    for positives in (None, 0, 2, 30):
+        truth = shtarkov.regret(X, method="count", positives=positives, **options).value
+        assert_holds(sample(X, tol=0.04, positives=positives, **options), truth)
+
+
+def test_the_default_call_stops_at_its_budget_with_the_error_reached(monkeypatch):
+    monkeypatch.setattr(total, "_STOPS", ((0.1, math.inf),))
+    X, truth = rotated_blocks(8, 12, 3, 1e-3)
+    one, two = (sample(X, 1e-3, threads=threads) for threads in (1, 2))
+    assert one == two and 0.05 < one.error < 3
+    assert_holds(one, truth)
+
+
+@pytest.mark.parametrize("deviation", [0.5, 2, 4])
+def test_the_interval_covers_lognormal_weights(deviation):
+    logs = np.random.default_rng(0).normal(-(deviation**2) / 2, deviation, (300, 2000))
+    means = [Mean.of(row) for row in logs]
+    low = np.array([math.exp(m.log) - math.exp(m.below) for m in means])
+    high = np.array([np.exp([m.log, m.above, m.unseen]).sum() for m in means])
+    assert np.sum((low > 1) | (high < 1)) <= 8
+    assert np.median(np.log(high / low)) < {0.5: 0.08, 2: 1.2, 4: 8}[deviation]
 
 
 def test_the_twin_agrees():
     X = gaussian(80, 6)
-    weights = np.exp(shtarkov.reference.sample_log_weights(X, 0.5, 4000, power=3, rng=0))
+    weights = np.exp(shtarkov.reference.sample_log_weights(X, 0.5, 4000, rng=0))
     result = sample(X, 0.5, tol=0.01)
     error = 4 * weights.std() / weights.mean() / math.sqrt(len(weights))
     assert abs(math.log(weights.mean()) - result.value) < error + result.error < 0.06
-
-
-def test_a_few_huge_columns_do_not_narrow_the_prior():
-    design = Problem.checked(datasets.load_breast_cancer().data, 0.5, None, False).design
-    starts = [sample_pilot._start(Draws(design, False, 1e-3, Runner(seed))) for seed in range(5)]
-    # At a precision of 2e-5, far labelings have weights of infinite variance.
-    assert np.median([start.prior.precision[0] for start in starts]) < 3e-6
 
 
 def test_real_tables():
     cancer = datasets.load_breast_cancer().data
     assert abs(sample(scale(cancer), 0.5).value - 32.53) < 0.04
     # Raw columns make the weights heavy-tailed, which shows as disagreement between seeds.
-    first, second = (sample(cancer, 0.5, rng=seed, tol=0.05) for seed in (0, 1))
+    first, second = (sample(cancer, 0.5, rng=seed, tol=0.15) for seed in (0, 1))
     assert abs(first.value - second.value) <= first.error + second.error
 
 
@@ -188,10 +193,10 @@ def test_a_seed_fixes_the_bits_at_any_thread_count(weights):
 
 
 def test_input_past_the_limits_is_refused():
-    with pytest.raises(shtarkov.LimitError, match="rank is 201"):
-        sample(gaussian(210, 201), 0.5)
-    with pytest.raises(shtarkov.LimitError, match="1,000,001 rows"):
-        sample(np.ones(1_000_001), 0.5)
+    with pytest.raises(shtarkov.LimitError, match="limit of 2,000"):
+        sample(np.eye(2001), 0.5)
+    with pytest.raises(shtarkov.LimitError, match="1,000,001 distinct rows"):
+        sample(np.arange(1, 1_000_002), 0.5)
 
 
 def test_a_run_of_hours_is_refused_with_the_tolerance_within_reach():

@@ -10,8 +10,8 @@ from sweep.identities import equal
 
 import shtarkov
 from shtarkov._data.dataset import Dataset
+from shtarkov._regret.choice import solve
 from shtarkov._regret.problem import Problem
-from shtarkov._regret.regret import solve
 from shtarkov._run.shards import Runner
 
 CLASSES = [{"epsilon": 0}, {"epsilon": 0.3}, {"radius": 2}]

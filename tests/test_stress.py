@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from designs import agree
+from scipy.stats import binom
 from sweep.problems import KINDS, MIXED
 from sweep.run import sweep
 
@@ -16,6 +17,7 @@ def test_methods_agree_within_their_errors_and_nothing_breaks(kind):
     assert tally.unconverged[kind] == 0
     assert tally.comparisons[kind] > 500
     assert tally.intervals[kind] >= 18
+    assert tally.misses[kind] <= binom.ppf(0.999, tally.intervals[kind], 0.01)
 
 
 @pytest.mark.parametrize("options", [{"epsilon": 0}, {"epsilon": 1e-25}, {"radius": 1e12}])

@@ -1,60 +1,116 @@
 #include "methods/sample/sample.hpp"
 
 #include "bindings/common.hpp"
+#include "methods/sample/perfect.hpp"
+#include "methods/sample/proposal.hpp"
 
 namespace shtarkov::bindings {
 namespace {
 
-// The fields of Prior, those of Effort, and the rest of Sampling.
+// The fields of Sampling.
 using SamplingArguments =
-    std::tuple<DesignArrays, std::tuple<Array, Array, Array, int, double, double>,
-               std::tuple<int, int, int, int, bool>, bool, double, std::uint64_t, std::uint64_t,
-               Index, bool>;
+    std::tuple<DesignArrays, std::vector<Array>, Array, Array, std::tuple<int, int, bool, int, int>,
+               int, double, double, std::uint64_t, std::uint64_t, Index, Index>;
 
-Sampling view_sampling(const SamplingArguments& arguments) {
-  const auto& [design, prior, effort, skip_separable, tolerance, seed, first_stream, shard_draws,
-               skip_constant] = arguments;
-  const auto& [precision, influence, log_influence, power, width, softness] = prior;
-  const auto& [candidates, sweeps, points, stages, single] = effort;
-  const Design viewed = view(design);
-  return {viewed,
-          {precision.data(), influence.data(), log_influence.data(), power, width, softness,
-           viewed.weights.metric},
-          {candidates, sweeps, points, stages, single},
-          skip_separable,
+sampling::Sampling view_sampling(const SamplingArguments& arguments) {
+  const auto& [arrays, stored, shares, factors, effort, counted, positives, tolerance, seed,
+               first_draw, shard_records, record_draws] = arguments;
+  const Design design = view(arrays);
+  std::vector<const double*> components;
+  for (const Array& component : stored) {
+    components.push_back(sized(component, sampling::component_size(design.size, design.columns)));
+  }
+  const auto& [candidates, attempts, smooths, points, screened] = effort;
+  return {design,
+          components,
+          {sized(shares, std::ssize(stored)), stored.size()},
+          {factors.data(), std::size_t(factors.size())},
+          {candidates, attempts, smooths, points, screened},
+          sampling::Counted(counted),
+          positives,
           tolerance,
           seed,
-          first_stream,
-          shard_draws,
-          skip_constant};
+          first_draw,
+          shard_records,
+          record_draws};
 }
 
 }  // namespace
 
 const Registration sample_bindings([](py::module_& module) {
   module.def(
-      "record_draws",
-      [](const SamplingArguments& arguments, Index first, Index count, int threads) {
-        const Sampling sampling = view_sampling(arguments);
-        const Index columns = record::by_precision + sampling.design.dimension();
-        Array records({count, sampling.shard_draws * columns});
-        double* out = records.mutable_data();
-        run_released(threads, [&] { record_draws(sampling, first, count, threads, out); });
-        return records;
+      "build_component",
+      [](const DesignArrays& arrays, const Array& held_rows, const Array& penalty,
+         const Array& precision, double scale, double order, double base_share, double positives,
+         int threads) {
+        const Design design = view(arrays);
+        const sampling::ComponentOptions options{sized(held_rows, design.size * design.columns),
+                                                 sized(penalty, design.columns),
+                                                 sized(precision, design.columns),
+                                                 scale,
+                                                 order,
+                                                 base_share,
+                                                 positives};
+        std::vector<double> stored;
+        run_released(threads, [&] { stored = sampling::build_component(design, options); });
+        const Index size = std::ssize(stored);
+        return to_array(std::move(stored), {size});
       },
-      "sampling"_a, "first"_a, "count"_a, "threads"_a);
+      "design"_a, "held_rows"_a, "penalty"_a, "precision"_a, "scale"_a, "order"_a, "base_share"_a,
+      "positives"_a, "threads"_a);
 
   module.def(
-      "sum_draws",
-      [](const SamplingArguments& arguments, double reference, Index first, Index count,
+      "draw_records",
+      [](const SamplingArguments& arguments, bool described, Index first, Index count,
          int threads) {
-        const Sampling sampling = view_sampling(arguments);
-        Array sums({count, Index{sizeof(WeightSums) / sizeof(double)}});
-        auto* out = reinterpret_cast<WeightSums*>(sums.mutable_data());
-        run_released(threads, [&] { sum_draws(sampling, reference, first, count, threads, out); });
-        return sums;
+        const sampling::Sampling given = view_sampling(arguments);
+        Array records({count, given.shard_records * sampling::record_size(given, described)});
+        double* out = records.mutable_data();
+        run_released(threads, [&] { draw_records(given, described, first, count, threads, out); });
+        return records;
       },
-      "sampling"_a, "reference"_a, "first"_a, "count"_a, "threads"_a);
+      "sampling"_a, "described"_a, "first"_a, "count"_a, "threads"_a);
+
+  module.def(
+      "balance_rows",
+      [](const Array& rows, int threads) {
+        const Rows<double> given = view(rows, std::nullopt);
+        std::vector<double> balanced;
+        run_released(threads, [&] { balanced = sampling::balance_rows(given); });
+        return to_array(std::move(balanced), {given.size, given.columns + 1});
+      },
+      "rows"_a, "threads"_a);
+
+  module.def(
+      "count_separable",
+      [](const Array& rows, int threads) {
+        const Rows<double> given = view(rows, std::nullopt);
+        double count = 0;
+        run_released(threads, [&] { count = sampling::count_separable(given); });
+        return count;
+      },
+      "rows"_a, "threads"_a);
+
+  module.def(
+      "count_perfect",
+      [](const Array& rows, const Array& mixed_sums, const Array& mixed_law, std::uint64_t seed,
+         std::uint64_t first_draw, Index shard_records, Index record_draws, Index first,
+         Index count, int threads) {
+        const Rows<double> given = view(rows, std::nullopt);
+        const sampling::Counting counting{given,
+                                          sized(mixed_sums, given.size),
+                                          sized(mixed_law, given.columns),
+                                          seed,
+                                          first_draw,
+                                          shard_records,
+                                          record_draws};
+        Array records({count, sampling::perfect_record_size * shard_records});
+        double* out = records.mutable_data();
+        run_released(threads, [&] { count_perfect(counting, first, count, threads, out); });
+        return records;
+      },
+      "rows"_a, "mixed_sums"_a, "mixed_law"_a, "seed"_a, "first_draw"_a, "shard_records"_a,
+      "record_draws"_a, "first"_a, "count"_a, "threads"_a);
 });
 
 }  // namespace shtarkov::bindings

@@ -157,6 +157,17 @@ SHTARKOV_INLINE ScalarOf<V> sum(V v) {
   }
 }
 
+// The sum of the lanes by halving, which has a shorter chain of additions than `sum`.
+SHTARKOV_INLINE double quick_sum(Pack<double> v) {
+#if defined(__AVX512F__)
+  return _mm512_reduce_add_pd(v);
+#elif defined(__AVX2__)
+  return (v[0] + v[2]) + (v[1] + v[3]);
+#else
+  return v[0] + v[1];
+#endif
+}
+
 // The largest of the lanes.
 SHTARKOV_INLINE double max_lane(Pack<double> v) {
   double top = v[0];

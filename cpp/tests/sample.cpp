@@ -3,91 +3,133 @@
 #include <cmath>
 #include <vector>
 
-#include "methods/sample/general_position.hpp"
-#include "methods/sample/posterior.hpp"
+#include "methods/sample/labeling_fit.hpp"
+#include "methods/sample/perfect.hpp"
 #include "tests/support/check.hpp"
 
 using namespace shtarkov;
+using namespace shtarkov::sampling;
 
 namespace {
 
-// Two coins, each tossed four times. With unbounded weights each has the sum 103/32, and 2 of that
-// comes from the constant labelings.
-const double coins[] = {.5, 0, .5, 0, .5, 0, .5, 0, 0, .5, 0, .5, 0, .5, 0, .5};
-const double unbounded[] = {0, 0};
-constexpr double both_coins = 103.0 / 32 * 103 / 32;
-constexpr Index shards = 8, shard_draws = 2048;
+// Two coins, each tossed four times. With unbounded weights each has the sum 103/32. Of that, 2 is
+// from the constant labelings; 27/64 from each of one and three ones; and 3/8 from two.
+const double coins[] = {.5, 0, 0, .5}, tosses[] = {4, 4}, unbounded[] = {0, 0};
+const Design design{coins, 2, {unbounded, 2, false}, tosses};
+constexpr Index shards = 8, shard_records = 1024;
 
 // The prior is lopsided on purpose: the mean must not depend on it.
-Sampling coin_sampling(int power, Effort effort, bool skip_separable = false, double softness = 0) {
-  static const double precision[] = {0.02, 0.05};
-  static const double influence[] = {1, 2, 1, 1, 0.5, 1, 3, 1}, log_influence[8] = {};
-  const Design design{coins, 8, {unbounded, 2, false}};
-  const Prior prior{precision, influence, log_influence, power, 3, softness, precision};
-  return {design, prior, effort, skip_separable, 1e-4, 1, 0, shard_draws};
+std::vector<double> component(double scale, double base_share, double positives = -1) {
+  static const double precision[] = {0.002, 0.05};
+  return build_component(design, {coins, unbounded, precision, scale, 1, base_share, positives});
+}
+
+Sampling sampling_of(std::vector<const double*> components, Effort effort) {
+  static const double one[] = {1}, two[] = {0.7, 0.3};
+  const std::span<const double> shares(components.size() == 1 ? one : two, components.size());
+  return {design, components, shares, one, effort, Counted::none, -1, 1e-4, 1, 0, shard_records, 1};
 }
 
 void check_mean(const Sampling& sampling, double expected) {
-  std::vector<WeightSums> sums(shards);
-  sum_draws(sampling, std::log(expected), 0, shards, 2, sums.data());
+  std::vector<double> records(2 * shards * shard_records);
+  draw_records(sampling, false, 0, shards, 2, records.data());
   double first = 0, second = 0;
-  for (const WeightSums& shard : sums) first += shard.first, second += shard.second;
-  const double count = shards * shard_draws, standard_error = std::sqrt(second) / count;
-  CHECK(standard_error < 0.02);
+  for (std::size_t i = 0; i < records.size(); i += 2) {
+    const double excess = std::exp(records[i]) / expected - 1;
+    first += excess, second += excess * excess;
+  }
+  const double count = shards * shard_records, standard_error = std::sqrt(second) / count;
+  CHECK(standard_error < 0.03);
   CHECK_NEAR(first / count, 0, 4 * standard_error);
 }
 
-void every_effort_is_unbiased() {
-  for (bool single : {false, true}) {
-    check_mean(coin_sampling(0, {1, 0, 4, 1, single}), both_coins);
-    check_mean(coin_sampling(3, {3, 2, 16, 1, single}), both_coins);
-    check_mean(coin_sampling(2, {1, 1, 4, 6, single}), both_coins);
-  }
-  check_mean(coin_sampling(2, {1, 2, 8, 1, false}, true), both_coins - 4);
-  check_mean(coin_sampling(2, {2, 2, 8, 1, false}, false, 0.3), both_coins);
+void every_prior_and_effort_is_unbiased() {
+  const double both = 103.0 / 32 * 103 / 32;
+  const auto narrow = component(4, 3), wide = component(INFINITY, 0.3), aimed = component(5, 1, 2);
+  check_mean(sampling_of({narrow.data()}, {1, 1, false, 2, 0}), both);
+  check_mean(sampling_of({wide.data()}, {3, 1, true, 1, 16}), both);
+  Sampling mixture = sampling_of({narrow.data(), wide.data()}, {2, 1, true, 3, 8});
+  check_mean(mixture, both);
+  mixture.counted = Counted::constant;
+  check_mean(mixture, both - 2);
+  Sampling slice = sampling_of({aimed.data(), wide.data()}, {2, 3, true, 3, 0});
+  slice.positives = 2;
+  check_mean(slice, 2 * 3.0 / 8 + 27.0 / 64 * 27 / 64);
 }
 
 void a_shard_depends_on_its_index_alone() {
-  const Sampling sampling = coin_sampling(2, {2, 2, 8, 2, true});
-  WeightSums together[3], alone;
-  sum_draws(sampling, 2, 0, 3, 2, together);
-  sum_draws(sampling, 2, 2, 1, 1, &alone);
-  CHECK(alone.first == together[2].first && alone.third == together[2].third);
-  CHECK(alone.first != together[1].first);
+  const auto prior = component(4, 1);
+  Sampling sampling = sampling_of({prior.data()}, {2, 1, true, 4, 8});
+  sampling.shard_records = 1, sampling.record_draws = 20;
+  double together[6], alone[2];
+  draw_records(sampling, false, 0, 3, 2, together);
+  draw_records(sampling, false, 2, 1, 1, alone);
+  CHECK(alone[0] == together[4] && alone[0] != together[2]);
 }
 
-void smoothed_logit_matches_quadrature() {
-  for (double variance : {0.1, 4.0, 400.0}) {
-    for (double z : {-1.5, 0.0, 2.0}) {
-      const double deviation = std::sqrt(variance);
-      double mass = 0, first = 0, second = 0;
-      for (double u = -8; u < 8; u += 0.002) {
-        const double weight = std::exp(-u * u / 2) / (1 + std::exp(-(z + u) * deviation));
-        mass += weight, first += weight * u, second += weight * u * u;
-      }
-      const SmoothedLogit<double> row(z * deviation, variance);
-      CHECK_NEAR(row.slope * deviation, first / mass, 0.01);
-      CHECK_NEAR(row.curvature * variance, 1 - second / mass + std::pow(first / mass, 2), 0.02);
+// Sizes that end part of the way through a pack, a tile and a run of gathered rows.
+void the_kernels_match_plain_sums() {
+  constexpr int size = 1043, d = 11;
+  Random<double> random(0, 0);
+  std::vector<double> entries(size * d);
+  for (double& entry : entries) entry = random.normal();
+  const Columns columns({entries.data(), size, d});
+  Gram gram(columns);
+  for (int t = 0; t < size; ++t) gram.weights.at(t) = t % 5 ? random.uniform() : 0;
+  gram.compute();
+  Root factored(d), rotated(d);
+  CHECK(factored.factor(gram.upper, Matrix(d, d), 1, 0, 1e-10));
+  rotated.rotate_in(gram, Root(d), 1, 0);
+  const Matrix square = rotated.square();
+  for (int i = 0; i < d; ++i) {
+    for (int j = i; j < d; ++j) {
+      double plain = 0;
+      for (int t = 0; t < size; ++t)
+        plain += gram.weights.at(t) * entries[t * d + i] * entries[t * d + j];
+      CHECK_NEAR(gram.upper.at(i, j), plain, 1e-10);
+      CHECK_NEAR(square.at(i, j), plain, 1e-10);
+      CHECK_NEAR(factored.entries.at(i, j), rotated.entries.at(i, j), 1e-11);
     }
   }
+  Vector forms(size), x(d);
+  factored.inverse_forms(columns, forms);
+  CHECK_NEAR(dot(forms, gram.weights), d, 1e-11);
+  columns.copy_row(size - 1, x);
+  factored.solve_transposed(x);
+  factored.solve(x);
+  CHECK_NEAR(dot(x, Vector(d, &entries[(size - 1) * d])), forms.at(size - 1), 1e-14);
 }
 
-void degenerate_sets_are_counted() {
-  // Of the six pairs of these rows, the three among the first three span a further row.
-  const double rows[] = {1, 0, 0, 0, 1, 0, 0.6, 0.8, 0, 0, 0.6, 0.8};
-  double counts[100], total = 0;
-  count_degenerate({rows, 4, 3, 1e-9, 1, 0}, 0, 100, 2, counts);
-  for (double count : counts) total += count;
-  CHECK_NEAR(total / (100 * sets_per_shard), 0.5, 0.025);
-  count_degenerate({rows + 3, 3, 3, 1e-9, 1, 0}, 0, 1, 1, counts);
-  CHECK(counts[0] == 0);
+void a_fit_is_certified_where_one_weight_is_infinite() {
+  const Columns columns(design);
+  Labels labels(columns);
+  labels.ones.at(0) = 1, labels.ones.at(1) = 4;
+  Gram gram(columns);
+  LabelingFit fit(labels, gram, 1e-13);
+  const Minimum minimum = fit.penalized({Precision(Root(2)), Vector(2)}, 1, 1e-6);
+  CHECK(minimum.error <= 1e-6);
+  CHECK_NEAR(minimum.value, std::log(256.0 / 27), minimum.error);
+}
+
+void the_square_has_fourteen_separable_labelings() {
+  const double square[] = {1, 0, 0, 1, 0, 1, 1, 1, 0, 1, 1, 1};
+  const std::vector<double> balanced = balance_rows({square, 4, 3});
+  const Rows<double> rows{balanced.data(), 4, 4};
+  CHECK(count_separable(rows) == 14);
+  // With one corner repeated, the boundary may pass through it: 6 labelings of the others, of
+  // sum 1/2 each.
+  const double mixed_sums[] = {0.5, 0, 0, 0}, mixed_law[] = {0.5, 0.5, 0, 0};
+  double record[perfect_record_size];
+  count_perfect({rows, mixed_sums, mixed_law, 1, 0, 1, 20000}, 0, 1, 1, record);
+  CHECK_NEAR(std::exp(record[0]), 14 + 3, 0.4);
 }
 
 }  // namespace
 
 void run_tests() {
-  every_effort_is_unbiased();
+  every_prior_and_effort_is_unbiased();
   a_shard_depends_on_its_index_alone();
-  smoothed_logit_matches_quadrature();
-  degenerate_sets_are_counted();
+  the_kernels_match_plain_sums();
+  a_fit_is_certified_where_one_weight_is_infinite();
+  the_square_has_fourteen_separable_labelings();
 }

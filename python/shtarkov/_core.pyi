@@ -12,7 +12,35 @@ from shtarkov._data.dataset import Dataset
 _Complexity: TypeAlias = tuple[Floats, Floats, float]
 
 def available_threads() -> int: ...
+def balance_rows(rows: Floats, threads: int) -> Floats: ...
+def build_component(
+    design: tuple[object, ...],
+    held_rows: Floats,
+    penalty: Floats,
+    precision: Floats,
+    scale: float,
+    order: float,
+    base_share: float,
+    positives: float,
+    threads: int,
+) -> Floats: ...
 def complexity_at(complexity: _Complexity, log_variance: float) -> float: ...
+def count_perfect(
+    rows: Floats,
+    mixed_sums: Floats,
+    mixed_law: Floats,
+    seed: int,
+    first_draw: int,
+    shard_records: int,
+    record_draws: int,
+    first: int,
+    count: int,
+    threads: int,
+) -> Floats: ...
+def count_separable(rows: Floats, threads: int) -> float: ...
+def draw_records(
+    sampling: tuple[object, ...], described: bool, first: int, count: int, threads: int
+) -> Floats: ...
 def fit_ridge(
     problem: tuple[object, ...],
     complexity: _Complexity | None,
@@ -41,15 +69,6 @@ def count(
     tolerance: float,
     log_scale: float,
     imbalance: float,
-    first: int,
-    count: int,
-    threads: int,
-) -> Floats: ...
-def count_degenerate(
-    rows: Floats,
-    closeness: float,
-    seed: int,
-    first_stream: int,
     first: int,
     count: int,
     threads: int,
@@ -169,22 +188,6 @@ def polarizer_enumerate(
 def polarizer_sample(
     angles: Floats, seed: int, drawn: int, first: int, count: int, threads: int
 ) -> Floats: ...
-def record_draws(
-    sampling: tuple[
-        Design,
-        tuple[Floats, Floats, Floats, int, float, float],
-        tuple[int, int, int, int, bool],
-        bool,
-        float,
-        int,
-        int,
-        int,
-        bool,
-    ],
-    first: int,
-    count: int,
-    threads: int,
-) -> Floats: ...
 def reduce(
     X: Floats, intercept: bool, counts: Floats | None, threads: int
 ) -> tuple[Floats, Floats, Floats, Floats, Floats, list[int]]: ...
@@ -214,23 +217,6 @@ def standardize(
     X: Floats, intercept: bool, counts: Floats | None, threads: int
 ) -> tuple[Floats, Floats, float]: ...
 def start_sites(design: Design, precisions: Floats, bounds: Floats) -> Floats: ...
-def sum_draws(
-    sampling: tuple[
-        Design,
-        tuple[Floats, Floats, Floats, int, float, float],
-        tuple[int, int, int, int, bool],
-        bool,
-        float,
-        int,
-        int,
-        int,
-        bool,
-    ],
-    reference: float,
-    first: int,
-    count: int,
-    threads: int,
-) -> Floats: ...
 
 log_weight_of_padding: float
 mixture_padding: int

@@ -2,8 +2,8 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from shtarkov._plots.forest import forest
 from shtarkov._plots.rankings import comparison, ranking
 from shtarkov._predict.predictor import NMLPredictor
 from shtarkov._regret import regret as _regret
+from shtarkov._regret.curve import regret_curve
 from shtarkov._regret.problem import Problem
 
 __all__ = [
@@ -31,7 +32,6 @@ __all__ = [
     "running_regret",
 ]
 
-_Result = TypeVar("_Result", bound=Estimate)
 
 _PENALTIES = 13
 _CHECKPOINTS = 200
@@ -45,6 +45,8 @@ def regret(
     epsilon: float | Sequence[float] | None = None,
     *,
     intercept: bool = False,
+    formula: str | None = None,
+    trials: object = None,
     ax: Axes | None = None,
     **as_regret: Any,
 ) -> Axes:
@@ -56,11 +58,13 @@ def regret(
     epsilon : float or sequence of float, optional
         The penalties to draw, or one to mark within a range round it. By default the range suits
         the scale of X. A range that was not given ends at the first penalty that no method serves.
-    intercept : bool, default False
+    intercept, formula, trials
+        As in `shtarkov.regret`.
     ax : matplotlib.axes.Axes, optional
         By default, those of a new figure.
     **as_regret
-        ``method``, ``tol`` (0.1 by default), ``rng`` and ``threads``, as in `shtarkov.regret`.
+        ``method``, ``tol``, ``rng`` and ``threads``, as in `shtarkov.regret`. With no ``tol`` it
+        aims at 0.1. Penalties that are sampled share their draws.
 
     Examples
     --------
@@ -68,11 +72,8 @@ def regret(
     >>> shtarkov.plot.regret([-2, -1, 1, 3], 0.5).get_ylabel()
     'regret (nats)'
     """
-    problem = Problem.checked(X, 0, None, intercept)
-    options = {"intercept": intercept, **_with_tol(as_regret)}
-    penalties, results = _sweep(
-        problem, epsilon, lambda e: _regret.regret(problem.data.X, e, **options)
-    )
+    problem = _problem(X, intercept, as_regret, formula=formula, trials=trials)
+    penalties, results = _sweep(problem, epsilon, as_regret)
     ax = _penalty_axes(ax, epsilon, "regret (nats)")
     _draw_estimates(ax, penalties, results, "regret")
     lower, upper = np.transpose([_bounds(problem, penalty) for penalty in penalties])
@@ -89,6 +90,9 @@ def code_length(
     epsilon: float | Sequence[float] | None = None,
     *,
     intercept: bool = False,
+    formula: str | None = None,
+    sample_weight: object = None,
+    trials: object = None,
     ax: Axes | None = None,
     **as_regret: Any,
 ) -> Axes:
@@ -101,6 +105,8 @@ def code_length(
     y : array_like, shape (T,)
     epsilon, intercept, ax, **as_regret
         As in `regret`.
+    formula, sample_weight, trials
+        As in `shtarkov.code_length`.
 
     Examples
     --------
@@ -108,12 +114,13 @@ def code_length(
     >>> shtarkov.plot.code_length([-2, -1, 1, 3], [0, 0, 1, 1]).get_ylabel()
     'code length (nats)'
     """
-    problem = Problem.checked(X, 0, None, intercept)
-    labels = as_labels(y, problem.data.size).values
-    options = {"intercept": intercept, **_with_tol(as_regret)}
-    penalties, results = _sweep(
-        problem, epsilon, lambda e: _regret.code_length(problem.data.X, labels, e, **options)
-    )
+    reading = {"y": y, "formula": formula, "sample_weight": sample_weight, "trials": trials}
+    problem = _problem(X, intercept, as_regret, **reading)
+    penalties, regrets = _sweep(problem, epsilon, as_regret)
+    results = [
+        _regret.with_fit(Problem(problem.data, penalty).least_loss(problem.data.y), complexity)
+        for penalty, complexity in zip(penalties.tolist(), regrets, strict=True)
+    ]
     fits, totals = np.transpose([(result.fit, result.value) for result in results])
     ax = _penalty_axes(ax, epsilon, "code length (nats)")
     _draw_estimates(ax, penalties, results, "code length")
@@ -190,23 +197,34 @@ def _with_tol(as_regret: dict[str, Any]) -> dict[str, Any]:
     return {**as_regret, "tol": _TOL} if as_regret.get("tol") is None else as_regret
 
 
+def _problem(X: object, intercept: bool, as_regret: dict[str, Any], **reading: Any) -> Problem:
+    """Read as for a positive penalty. It takes ``threads`` out of ``as_regret``."""
+    return Problem.checked(X, 1, None, intercept, as_regret.pop("threads", None), **reading)
+
+
 def _sweep(
-    problem: Problem, epsilon: object, compute: Callable[[float], _Result]
-) -> tuple[Floats, list[_Result]]:
-    """Falling penalties, and the result at each."""
+    problem: Problem, epsilon: object, as_regret: dict[str, Any]
+) -> tuple[Floats, list[Estimate]]:
+    """Falling penalties, and the regret at each."""
+
+    def compute(penalties: Floats) -> tuple[Floats, list[Estimate]]:
+        return penalties, regret_curve(
+            problem.data, penalties[::-1].tolist(), aim=_TOL, **as_regret
+        )[::-1]
+
     if np.ndim(epsilon):  # type: ignore[arg-type]
         penalties = np.unique(as_vector(epsilon, "epsilon"))[::-1]
         if len(penalties) == 0:
             raise ValueError("epsilon is empty: give some penalties, or None for a suitable range")
         if penalties[-1] <= 0:
             raise ValueError(f"epsilon must be positive on a logarithmic axis, not {penalties[-1]}")
-        return penalties, [compute(penalty) for penalty in penalties.tolist()]
+        return compute(penalties)
     penalties = _range_of_penalties(problem, _marked(epsilon))
-    results = [compute(penalties[0])]
-    with contextlib.suppress(LimitError, ToleranceError):
-        for penalty in penalties[1:].tolist():
-            results.append(compute(penalty))
-    return penalties[: len(results)], results
+    # The least penalty is the hardest, and is tried first.
+    for count in range(len(penalties), 1, -1):
+        with contextlib.suppress(LimitError, ToleranceError):
+            return compute(penalties[:count])
+    return compute(penalties[:1])
 
 
 def _marked(epsilon: object) -> float | None:
@@ -224,7 +242,7 @@ def _range_of_penalties(problem: Problem, centre: float | None) -> Floats:
     scales = np.clip(
         problem.data.basis.scales[problem.data.intercept :], 1e-145, 1e150
     ).tolist() or [1.0]
-    loose = scales[len(scales) // 2] ** 2 / (100 * problem.data.size)
+    loose = scales[len(scales) // 2] ** 2 / (100 * problem.data.total)
     return np.geomspace(scales[0] ** 2, loose, _PENALTIES)
 
 
@@ -238,8 +256,8 @@ def _bounds(problem: Problem, epsilon: float) -> tuple[float, float]:
     lower = np.sum(0.5 / (1 + 4 * metric))
     with np.errstate(divide="ignore"):
         upper = np.log1p(0.25 / metric[problem.data.intercept :]).sum() / 2
-    upper += problem.data.intercept * math.log(problem.data.size + 1)
-    return float(lower), min(float(upper), problem.data.size * math.log(2))
+    upper += problem.data.intercept * math.log(problem.data.total + 1)
+    return float(lower), min(float(upper), problem.data.total * math.log(2))
 
 
 def _penalty_axes(ax: Axes | None, epsilon: object, ylabel: str) -> Axes:

@@ -8,8 +8,8 @@ import numpy as np
 
 import shtarkov
 from shtarkov import Estimate
+from shtarkov._regret.choice import predicted_seconds, solve
 from shtarkov._regret.problem import Problem
-from shtarkov._regret.regret import predicted_seconds, solve
 from shtarkov._run.shards import Runner
 
 from .identities import IDENTITIES

@@ -1,188 +1,304 @@
 #include "methods/sample/sample.hpp"
 
-#include "methods/sample/evidence.hpp"
-#include "methods/sample/prior.hpp"
-#include "solver/newton.hpp"
+#include "methods/sample/maximum.hpp"
+#include "methods/sample/screening.hpp"
 
-namespace shtarkov {
+namespace shtarkov::sampling {
 namespace {
 
-// The mode only starts the posterior and the maximization.
-constexpr double rough_tolerance = 0.3;
+// A loss this near the saturated one may belong to a perfectly fitted labeling.
+constexpr double nearly_perfect = 0.3;
+// A component yields to another only past this log ratio, so that neighbours still overlap.
+constexpr double yield_margin = 1;
 
-// Finite, so that differences of logs stay numbers.
-constexpr double log_zero = -1e9;
-
-// Makes one draw in each lane.
-template <class V>
-class Sampler {
-  using S = ScalarOf<V>;
-
- public:
-  Sampler(const Sampling& sampling, const Rows<S>& rows)
-      : sampling_(sampling),
-        rows_(rows),
-        model_(rows),
-        prior_(rows, sampling.prior),
-        mode_({sampling.prior.precision, rows.columns, false}),
-        maximum_(sampling.design.weights),
-        posterior_(rows, sampling.prior, sampling.effort.sweeps),
-        evidence_(rows, sampling.prior, sampling.effort.points),
-        proposed_(evidence_),
-        w_(rows.columns),
-        columns_(record::by_precision + rows.columns) {}
-
-  // Returns the records of the draws from number `first` on.
-  const std::vector<V>& draw(Index first) {
-    Random<V> random(sampling_.seed, sampling_.first_stream + first);
-    const V log_prior_weight =
-        prior_.draw(sampling_.effort.candidates, random, w_.data(), model_.labels.data());
-    draw_labels(random);
-    Ratio ratio = weigh(evidence_, random);
-    evidence_.describe(columns_.data());
-    columns_[record::log_ratio] = ratio.log;
-    if (sampling_.effort.stages > 1) ratio = temper(ratio, random);
-    columns_[record::log_weight] = log_prior_weight + ratio.log;
-    columns_[record::solve_error] = ratio.error;
-    return columns_;
+// What the threads share.
+struct Shared {
+  explicit Shared(const Sampling& sampling)
+      : columns(sampling.design),
+        metric{Precision(Root::of_diagonal(columns.dimension, sampling.design.weights.metric)),
+               Vector(columns.dimension)} {
+    for (const double* stored : sampling.components) components.emplace_back(columns, stored);
   }
+
+  Columns columns;
+  Gaussian metric;
+  std::vector<Component> components;
+};
+
+struct Draw {
+  std::vector<double> log_weights, errors;  // for each factor
+  double log_prior_weight = 0, effective_share = 1;
+  std::vector<double> log_evidences;  // of each component, over the mixture's
+};
+
+class Sampler {
+ public:
+  Sampler(const Sampling& sampling, const Shared& shared)
+      : sampling_(sampling),
+        shared_(shared),
+        columns_(shared.columns),
+        d_(columns_.dimension),
+        prior_(columns_),
+        labels_(columns_),
+        gram_(columns_),
+        fit_(labels_, gram_, resolution(sampling.design)),
+        screening_(columns_, labels_),
+        posteriors_(shared.components.size(), Posterior(d_)),
+        source_(d_),
+        point_(d_),
+        work_(d_),
+        z_(columns_.size) {}
+
+  const Draw& draw(std::uint64_t index) {
+    Streams random(sampling_.seed, index);
+    draw_.log_weights.assign(sampling_.factors.size(), log_zero);
+    draw_.errors.assign(sampling_.factors.size(), 0);
+    draw_.log_evidences.assign(posteriors_.size(), 0);
+    draw_.log_prior_weight = draw_labels(random);
+    if (draw_.log_prior_weight < log_zero / 2 || is_constant()) return draw_;
+    // A fit from the source tells a perfect labeling soonest. Otherwise the mode is nearer.
+    const bool fit_first = sampling_.counted == Counted::perfect;
+    if (fit_first && maximize_unless_perfect()) return draw_;
+    fit_posteriors();
+    if (!fit_first) maximize();
+    const double log_evidence = estimate_evidence(random);
+    for (double& log_weight : draw_.log_weights)
+      log_weight += draw_.log_prior_weight - log_evidence;
+    return draw_;
+  }
+
+  Index hessians() const { return gram_.computed; }
 
  private:
-  struct Ratio {
-    V log;  // of exp F(y) / m(y)
-    V error;
+  // Sets z_ to the probabilities of a one under w.
+  void predict(const Vector& w) {
+    columns_.multiply(w, z_);
+    for (V& entry : z_) entry = expit(entry);
+  }
+
+  // A wide component has much of its mass at narrow scales that its draws rarely reach, and would
+  // claim labelings there that it does not draw. So in a mixture each component yields where
+  // another's Gaussian factor is the larger: it is multiplied by the ratio of its own to the
+  // largest.
+  struct Normal {
+    double log_density, log_yield;
   };
-
-  void draw_labels(Random<V>& random) {
-    for_each_block<V>(rows_, [&](Index first, int count) {
-      for_each_product(rows_, first, count, w_.data(), [&](Index t, V z) {
-        model_.labels[t] = select(random.uniform() < expit(z), broadcast<V>(1), V{});
-      });
-    });
-  }
-
-  Ratio weigh(Evidence<V>& evidence, Random<V>& random) {
-    // The posterior must depend on the labels alone. Starting from w would bias the estimate.
-    guess_mode();
-    mode_.solve(model_, {.tolerance = rough_tolerance, .max_evaluations = 40});
-    const NewtonResult<V> fit = maximize();
-    posterior_.fit(model_, mode_.w.data(), mode_.factor);
-    const V log_evidence = evidence.estimate(posterior_, model_.labels.data(), w_.data(), random);
-    V log_ratio = -fit.objective - log_evidence;
-    if (sampling_.skip_constant) {
-      const V ones = std::accumulate(model_.labels.begin(), model_.labels.end(), V{});
-      log_ratio = select((ones == 0) | (ones == S(rows_.size)), broadcast<V>(log_zero), log_ratio);
+  const std::vector<Normal>& weigh_normals(const Vector& w) {
+    normals_.clear();
+    double largest = log_zero;
+    for (const Component& component : shared_.components) {
+      normals_.push_back({component.log_normal(w, work_), 0});
+      largest = std::max(largest, normals_.back().log_density);
     }
-    if (!sampling_.skip_separable) return {log_ratio, fit.error};
-    return {select(fit.objective == 0, broadcast<V>(log_zero), log_ratio), fit.error};
+    for (Normal& normal : normals_)
+      normal.log_yield = std::min(normal.log_density - largest + yield_margin, 0.0);
+    return normals_;
   }
 
-  // Newton's step from zero, where the Hessian is I / 4, always falls short. This one is longer.
-  void guess_mode() {
-    std::ranges::fill(mode_.w, V{});
-    for_each_block<V>(rows_, [&](Index first, int count) {
-      V residual[LaneModel<V>::block];
-      for (int t = 0; t < count; ++t) residual[t] = model_.labels[first + t] - S(0.5);
-      model_.add_rows(first, count, residual, nullptr, mode_.w.data(), nullptr);
-    });
-    for (int j = 0; j < rows_.columns; ++j) mode_.w[j] /= S(0.16 + sampling_.prior.precision[j]);
+  // The rough probability of `positives` ones under z_: a normal curve, with heavier tails.
+  double chance_of_positives() const {
+    V mean{}, variance{};
+    for (std::size_t k = 0; k < z_.size(); ++k) {
+      mean += labels_.counts[k] * z_[k];
+      variance += labels_.counts[k] * z_[k] * (1 - z_[k]);
+    }
+    const double miss = quick_sum(mean) - sampling_.positives, spread = quick_sum(variance) + 0.2;
+    return std::pow(1 + miss * miss / (12 * spread), -6) / std::sqrt(2 * std::numbers::pi * spread);
   }
 
-  // A lane that fails from the mode tries again from zero. If that fails, its error says so.
-  NewtonResult<V> maximize() {
-    const Design& design = sampling_.design;
-    // Where a weight is all but free, rounding must not pass for a slope between tied rows.
-    const bool nearly_free = design.weights.metric[std::min(1, design.dimension() - 1)] < 1e-12;
-    const NewtonOptions options{.tolerance = sampling_.tolerance,
-                                .noise = nearly_free && !is_single<V> ? design.noise() : 0};
-    maximum_.w = mode_.w;
-    const NewtonResult<V> fit = maximum_.solve(model_, options);
-    if (all(fit.converged)) return fit;
-    for (V& entry : maximum_.w) entry = select(fit.converged, entry, V{});
-    return maximum_.solve(model_, options);
+  // Sets point_ to one of several draws, picked by its chance. Returns the log of their mean
+  // chance.
+  double draw_near_positives(const Component& component, Streams& random) {
+    Reservoir attempts;
+    for (int i = 0; i < sampling_.effort.attempts; ++i) {
+      prior_.draw(component, random, work_);
+      predict(work_);
+      if (attempts.keeps(std::log(chance_of_positives()), random)) point_ = work_;
+    }
+    return attempts.log_total - std::log(sampling_.effort.attempts);
   }
 
-  // Annealed importance sampling (Neal, 2001) in the power beta of the ratio. Each move is
-  // reversible at beta = 0, so Metropolis accepts it on the change in the ratio alone.
-  Ratio temper(Ratio current, Random<V>& random) {
-    const int stages = sampling_.effort.stages;
-    std::vector<V> kept = model_.labels;
-    Ratio total = current;
-    for (int stage = 1; stage < stages; ++stage) {
-      evidence_.pick(random.uniform(), w_.data());
-      draw_labels(random);
-      const Ratio next = weigh(proposed_, random);
-      const S beta = S(stage) / S(stages);
-      const MaskOf<V> accepted = log(random.uniform()) < beta * (next.log - current.log);
-      evidence_.adopt(proposed_, accepted);
-      for (Index t = 0; t < rows_.size; ++t) {
-        model_.labels[t] = kept[t] = select(accepted, model_.labels[t], kept[t]);
+  // Draws the source from g, and the labels from it. Returns the log of their weight.
+  double draw_labels(Streams& random) {
+    std::size_t chosen = 0;
+    double level = random.single.uniform();
+    while (chosen + 1 < posteriors_.size() && (level -= sampling_.shares[chosen]) > 0) ++chosen;
+    const Component& component = shared_.components[chosen];
+    const Effort& effort = sampling_.effort;
+    const bool conditional = sampling_.positives >= 0;
+    Reservoir candidates;
+    for (int i = 0; i < effort.candidates; ++i) {
+      double log_weight = prior_.pick_rows(component, random);
+      if (conditional) {
+        log_weight += draw_near_positives(component, random);
+      } else {
+        prior_.draw(component, random, point_);
       }
-      current = {select(accepted, next.log, current.log),
-                 select(accepted, next.error, current.error)};
-      total = {total.log + current.log, total.error + current.error};
+      if (posteriors_.size() > 1) log_weight += weigh_normals(point_)[chosen].log_yield;
+      if (candidates.keeps(log_weight, random)) source_ = point_;
     }
-    return {total.log / S(stages), total.error / S(stages)};
+    const double log_weight = candidates.log_total - std::log(effort.candidates);
+    predict(source_);
+    if (!conditional) return labels_.draw(z_, random), log_weight;
+    const double rough = chance_of_positives();
+    const double chance = labels_.draw_with_total(z_, sampling_.positives, rough, random);
+    return chance > 0 ? log_weight + std::log(chance / rough) : log_zero;
+  }
+
+  bool is_constant() const {
+    if (sampling_.counted != Counted::constant) return false;
+    const auto is_zero = [](V ones) { return all(ones == 0); };
+    return std::ranges::all_of(labels_.ones, is_zero) ||
+           std::ranges::equal(labels_.ones, labels_.counts, [](V a, V b) { return all(a == b); });
+  }
+
+  void record(std::size_t factor, Minimum minimum) {
+    draw_.log_weights[factor] = -minimum.value;
+    draw_.errors[factor] = minimum.error;
+  }
+
+  void maximize() {
+    const WeightClass& weights = sampling_.design.weights;
+    // With no penalty, a loss below log 2 puts every row on its own side, and the infimum is zero.
+    const double separated = weights.unbounded() ? 0.69 : 0;
+    double multiplier = 1;
+    for (std::size_t i = 0; i < sampling_.factors.size(); ++i) {
+      const double factor = sampling_.factors[i];
+      Minimum minimum =
+          weights.ball ? fit_.constrained(shared_.metric, factor, multiplier, sampling_.tolerance)
+                       : fit_.penalized(shared_.metric, factor, sampling_.tolerance, separated);
+      minimum = certified(minimum, sampling_.design, labels_, factor, sampling_.tolerance);
+      record(i, minimum.value + minimum.error < separated ? Minimum{0, 0} : minimum);
+    }
+  }
+
+  // Is the labeling perfect? If not, this records its maximum.
+  bool maximize_unless_perfect() {
+    fit_.w = source_;
+    const double saturated = labels_.saturated_loss();
+    const auto fit = [&](double enough) {
+      const Minimum minimum = fit_.penalized(shared_.metric, 1, sampling_.tolerance, enough);
+      return certified(minimum, sampling_.design, labels_, 1, sampling_.tolerance);
+    };
+    Minimum minimum = fit(saturated + nearly_perfect);
+    if (minimum.value < saturated + nearly_perfect) {
+      if (saturated == 0 || is_perfect(sampling_.design, labels_, fit_.w)) return true;
+      minimum = fit(0);
+    }
+    record(0, minimum);
+    return false;
+  }
+
+  // Each mode starts the next. Starting from the source would bias the estimate.
+  void fit_posteriors() {
+    fit_.w = shared_.components[0].summary.centre;
+    for (std::size_t j = 0; j < posteriors_.size(); ++j) {
+      posteriors_[j].approximate(shared_.components[j].summary, sampling_.effort.smooths, columns_,
+                                 fit_, z_);
+    }
+  }
+
+  // Importance sampling of m(y), with equally many points from each posterior. The source, which
+  // has the true posterior as its law, takes the place of one point. That makes the reciprocal of
+  // the estimate unbiased for 1 / m(y), however poor the Gaussians are.
+  double estimate_evidence(Streams& random) {
+    std::ranges::fill(draw_.log_evidences, log_zero);
+    double log_sum = log_zero, log_squares = log_zero;
+    // Returns a posterior, picked in proportion to its density at w, and the log of their sum.
+    const auto weigh_posteriors = [&](const Vector& w) {
+      Reservoir densities;
+      std::size_t picked = 0;
+      for (std::size_t j = 0; j < posteriors_.size(); ++j) {
+        if (densities.keeps(posteriors_[j].log_density(w, work_), random)) picked = j;
+      }
+      return std::pair(picked, densities.log_total);
+    };
+    const auto add_point = [&](const Vector& w, double log_screening) {
+      columns_.multiply(w, z_);
+      const double log_ratio = log_screening - labels_.loss(z_) - weigh_posteriors(w).second;
+      compute_bumps(z_, gram_);
+      const std::vector<Normal>& normals = weigh_normals(w);
+      double log_term = log_zero;
+      for (std::size_t j = 0; j < posteriors_.size(); ++j) {
+        const auto [log_normal, log_yield] = normals[j];
+        const double own = log_ratio + log_normal + log_yield +
+                           shared_.components[j].log_determinant(gram_, fit_.hessian);
+        draw_.log_evidences[j] = log_add(draw_.log_evidences[j], own);
+        log_term = log_add(log_term, own + std::log(sampling_.shares[j]));
+      }
+      log_sum = log_add(log_sum, log_term);
+      log_squares = log_add(log_squares, 2 * log_term);
+    };
+    const std::size_t replaced = weigh_posteriors(source_).first;
+    const int points = sampling_.effort.points, screened = sampling_.effort.screened;
+    for (std::size_t j = 0; j < posteriors_.size(); ++j) {
+      for (int i = 0; i < points; ++i) {
+        const bool is_source = j == replaced && i == 0;
+        Vector& w = is_source ? source_ : point_;
+        const Gaussian& summary = shared_.components[j].summary;
+        if (screened == 0 && !is_source) posteriors_[j].draw(random, d_, w);
+        add_point(w, screened == 0 ? 0
+                                   : screening_.pick(posteriors_[j], summary, screened, is_source,
+                                                     random, w));
+      }
+    }
+    for (double& own : draw_.log_evidences) own -= log_sum;
+    draw_.effective_share =
+        std::exp(2 * log_sum - log_squares) / double(points * posteriors_.size());
+    return log_sum - std::log(points);
   }
 
   const Sampling& sampling_;
-  const Rows<S>& rows_;
-  LaneModel<V> model_;
-  PriorSampler<V> prior_;
-  Newton<V> mode_, maximum_;
-  Posterior<V> posterior_;
-  Evidence<V> evidence_, proposed_;
-  std::vector<V> w_, columns_;
+  const Shared& shared_;
+  const Columns& columns_;
+  int d_;
+  ComponentSampler prior_;
+  Labels labels_;
+  Gram gram_;
+  LabelingFit fit_;
+  Screening screening_;
+  std::vector<Posterior> posteriors_;
+  Vector source_;  // the weights that drew the labels
+  Vector point_, work_, z_;
+  std::vector<Normal> normals_;
+  Draw draw_;
 };
 
-// Receives a draw's shard, counted from the first of the call, its place in it, and its record.
-using Receiver = std::function<void(Index, Index, const std::vector<double>&)>;
+}  // namespace
 
-template <class S>
-void run_shards(const Sampling& sampling, const S* entries, Index first, Index count, int threads,
-                const Receiver& receive) {
-  const Rows<S> rows{entries, sampling.design.size, sampling.design.dimension()};
+Index record_size(const Sampling& sampling, bool described) {
+  return 2 * std::ssize(sampling.factors) + (described ? 3 + std::ssize(sampling.shares) : 0);
+}
+
+void draw_records(const Sampling& sampling, bool described, Index first, Index count, int threads,
+                  double* records) {
+  const Shared shared(sampling);
+  const Index factors = std::ssize(sampling.factors), size = record_size(sampling, described);
   parallel_for(count, threads, [&](Index shard) {
-    Sampler<Pack<S>> sampler(sampling, rows);
-    std::vector<double> one(record::by_precision + rows.columns);
-    for (Index draw = 0; draw < sampling.shard_draws; draw += lanes<Pack<S>>) {
-      const auto& columns = sampler.draw((first + shard) * sampling.shard_draws + draw);
-      for (int lane = 0; lane < lanes<Pack<S>>; ++lane) {
-        for (std::size_t k = 0; k < one.size(); ++k) one[k] = columns[k][lane];
-        receive(shard, draw + lane, one);
+    Sampler sampler(sampling, shared);
+    for (Index i = 0; i < sampling.shard_records; ++i) {
+      double* record = records + (shard * sampling.shard_records + i) * size;
+      const Index start = ((first + shard) * sampling.shard_records + i) * sampling.record_draws;
+      std::vector<WeightedMean> errors(factors);
+      for (Index k = 0; k < sampling.record_draws; ++k) {
+        const Index hessians = sampler.hessians();
+        const Draw& draw = sampler.draw(sampling.first_draw + start + k);
+        for (Index f = 0; f < factors; ++f) {
+          errors[f].add(draw.log_weights[f], std::expm1(std::min(draw.errors[f], 100.0)));
+        }
+        if (!described) continue;
+        double* rest = record + 2 * factors;
+        *rest++ = draw.log_prior_weight;
+        *rest++ = draw.effective_share;
+        *rest++ = double(sampler.hessians() - hessians);
+        std::ranges::copy(draw.log_evidences, rest);
+      }
+      for (Index f = 0; f < factors; ++f) {
+        record[2 * f] = errors[f].log_weight - std::log(double(sampling.record_draws));
+        record[2 * f + 1] = errors[f].value;
       }
     }
   });
 }
 
-void run(const Sampling& sampling, Index first, Index count, int threads, const Receiver& receive) {
-  const Design& design = sampling.design;
-  if (!sampling.effort.single)
-    return run_shards(sampling, design.entries, first, count, threads, receive);
-  const std::vector<float> singles(design.entries, design.row(design.size));
-  run_shards(sampling, singles.data(), first, count, threads, receive);
-}
-
-}  // namespace
-
-void record_draws(const Sampling& sampling, Index first, Index count, int threads,
-                  double* records) {
-  run(sampling, first, count, threads, [&](Index shard, Index draw, const auto& one) {
-    std::ranges::copy(one, records + (shard * sampling.shard_draws + draw) * one.size());
-  });
-}
-
-void sum_draws(const Sampling& sampling, double reference, Index first, Index count, int threads,
-               WeightSums* sums) {
-  std::fill_n(sums, count, WeightSums{});
-  run(sampling, first, count, threads, [&](Index shard, Index, const auto& one) {
-    // The cap keeps the cube finite; a weight that large spoils the interval in any case.
-    const double excess = std::expm1(std::min(one[record::log_weight] - reference, 200.0));
-    sums[shard].first += excess;
-    sums[shard].second += excess * excess;
-    sums[shard].third += excess * excess * excess;
-    sums[shard].error += (1 + excess) * std::expm1(std::min(one[record::solve_error], 200.0));
-  });
-}
-
-}  // namespace shtarkov
+}  // namespace shtarkov::sampling

@@ -19,8 +19,8 @@ from shtarkov._choice.select import TIED_NATS
 from shtarkov._data.columns import Level
 from shtarkov._data.dataset import Dataset
 from shtarkov._data.table import as_table
+from shtarkov._regret.choice import solve
 from shtarkov._regret.problem import Problem
-from shtarkov._regret.regret import solve
 from shtarkov._run.shards import Runner
 from shtarkov._separation.separation import positive_class
 

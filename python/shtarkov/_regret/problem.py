@@ -1,12 +1,14 @@
 """A regret problem, and its reduction to the form that every method in the core works on."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from shtarkov._base.arguments import as_nonnegative
+from shtarkov._base.arguments import as_count, as_nonnegative
 from shtarkov._base.errors import LimitError, ToleranceError
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
@@ -42,18 +44,36 @@ class Problem:
 
     @staticmethod
     def checked(
-        X: object, epsilon: object, radius: object, intercept: bool, threads: int | None = None
+        X: object,
+        epsilon: object,
+        radius: object,
+        intercept: bool,
+        threads: int | None = None,
+        positives: object = None,
+        **reading: Any,
     ) -> "Problem":
+        """From a caller's arguments. ``reading`` is for `Dataset.labelled`, and may hold ``y``."""
         if (epsilon is None) == (radius is None):
             raise ValueError(
                 "give exactly one of epsilon (a penalty; 0 for unbounded weights) and radius "
                 f"(a bound on the weights), not {'neither' if radius is None else 'both'}"
             )
-        return Problem(
-            Dataset.checked(X, intercept=intercept, threads=threads),
-            None if epsilon is None else as_nonnegative(epsilon, "epsilon"),
-            None if radius is None else as_nonnegative(radius, "radius"),
+        penalty = None if epsilon is None else as_nonnegative(epsilon, "epsilon")
+        bound = None if radius is None else as_nonnegative(radius, "radius")
+        read: Callable[..., Dataset] = Dataset.labelled if "y" in reading else Dataset.checked
+        data = read(
+            X,
+            intercept=intercept,
+            threads=threads,
+            penalized=penalty != 0,
+            whole_counts=True,
+            classes="one or two",
+            **reading,
         )
+        ones = None if positives is None else as_count(positives, "positives", least=0)
+        if ones is not None and ones > data.total:
+            raise ValueError(f"positives is {ones:,}, but there are only {data.total:,.0f} rows")
+        return Problem(data, penalty, bound, ones)
 
     @cached_property
     def design(self) -> Design:
@@ -89,6 +109,15 @@ class Problem:
             resolves_ties,
             source if 0 < X.shape[1] <= max(_MOST_SOURCE_COLUMNS, 2 * data.size) else None,
         )
+
+    @cached_property
+    def merged(self) -> "Problem":
+        """The same sum, on distinct rows with counts, and without zero rows that do not matter."""
+        data = self.data.relabelled(None).merged()[0]
+        if not data.intercept and self.positives is None and not data.X.all():
+            live = data.X.any(axis=1)
+            data = data if live.all() or not live.any() else data.take(np.flatnonzero(live))
+        return self if data.size == self.data.size else replace(self, data=data)
 
     @property
     def rank(self) -> int:

@@ -1,12 +1,17 @@
-"""A quick proof that a rank is past a limit, so that a refusal need not wait for the reduction."""
+"""Quick proofs of a high rank, so that a refusal or an answer need not wait for the reduction."""
 
 import numpy as np
 
+from shtarkov._base.types import Floats
 from shtarkov._data.basis import metric_root
+from shtarkov._data.dataset import Dataset
 from shtarkov._regret.problem import Problem
 from shtarkov._run import costs
 
+HIGHEST_RANK = 2000  # that sampling takes, and so any method
+
 _WORTH_SECONDS = 0.2  # a quicker reduction finds the rank soon enough
+_MOST_ROWS = 5000  # whose Gram matrix takes about a second to factor
 _SPARE_ROWS = 50  # a square block is often nearly singular
 # Of a squared singular value, where no entry passes 1. It is far above the Gram matrix's rounding.
 _LEAST_SQUARE = 1e-7
@@ -31,8 +36,23 @@ def rank_exceeds(problem: Problem, limit: int) -> bool:
     block = chosen[rows] / largest
     with np.errstate(over="ignore"):
         least = (_LEAST_SHARE * metric_root(problem.epsilon, problem.radius) / largest) ** 2
-    gram = block.T @ block
-    gram[np.diag_indices(limit + 1)] -= np.minimum(least, len(rows)) + _LEAST_SQUARE
+    return _passes(block.T @ block, np.minimum(least, len(rows)) + _LEAST_SQUARE)
+
+
+def has_independent_rows(data: Dataset) -> bool:
+    """True only if the rank is the number of rows. False proves nothing."""
+    size, columns = data.matrix.shape
+    if (
+        size > min(columns + data.intercept, _MOST_ROWS)
+        or costs.reduce(size, columns) < _WORTH_SECONDS / 10
+    ):
+        return False
+    block = data.X / np.maximum(np.abs(data.X).max(axis=0), 1e-300)
+    return _passes(block @ block.T + data.intercept, _LEAST_SQUARE)
+
+
+def _passes(gram: Floats, least: Floats | float) -> bool:
+    gram[np.diag_indices(len(gram))] -= least
     try:
         np.linalg.cholesky(gram)
     except np.linalg.LinAlgError:

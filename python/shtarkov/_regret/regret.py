@@ -1,42 +1,14 @@
-"""The minimax regret and the code length, and the choice of a method for them."""
+"""The minimax regret and the code length."""
 
 import os
-from collections.abc import Iterator
 from concurrent.futures import Executor
-from importlib import import_module
-from typing import Literal, Protocol, cast
+from typing import Literal
 
-from shtarkov._base.arguments import as_positive
-from shtarkov._base.errors import LONGEST_UNASKED, LimitError, ToleranceError, duration
 from shtarkov._base.results import CodeLength, Estimate
 from shtarkov._base.types import Seed
-from shtarkov._data.checks import as_labels
+from shtarkov._regret.choice import refuse_high_rank, solve
 from shtarkov._regret.problem import Problem
 from shtarkov._run.shards import Runner
-
-_MODULES = {
-    "enumerate": "exact.enumerate",
-    "count": "exact.count",
-    "fourier": "fourier.method",
-    "sample": "sample.method",
-}
-# From the most accurate down.
-_TIERS = (("enumerate", "count"), ("fourier",), ("sample",))
-METHODS = tuple(name for tier in _TIERS for name in tier)
-# Asked for this much error, fourier gives no more accuracy than sampling, and cost decides.
-_LOOSE, _LOOSE_TIERS = 0.02, (_TIERS[0], _TIERS[1] + _TIERS[2])
-
-# Predicted seconds on one thread. They ignore the machine, so that the choice is reproducible.
-_AT_ONCE = 0.02
-_A_FEW_SECONDS = 5.0
-_LONGEST_UNPREPARED = 86_400.0
-
-
-class _Method(Protocol):
-    def default_tol(self, problem: Problem) -> float: ...
-    def obstacle(self, problem: Problem) -> str | None: ...
-    def predicted_seconds(self, problem: Problem, tol: float) -> float: ...
-    def compute(self, problem: Problem, tol: float, runner: Runner) -> Estimate: ...
 
 
 def regret(
@@ -45,6 +17,9 @@ def regret(
     *,
     radius: float | None = None,
     intercept: bool = False,
+    formula: str | None = None,
+    trials: object = None,
+    positives: int | None = None,
     method: Literal["auto", "enumerate", "count", "fourier", "sample"] = "auto",
     tol: float | None = None,
     rng: Seed = None,
@@ -61,7 +36,8 @@ def regret(
     Parameters
     ----------
     X : array_like or data frame, shape (T, d)
-        The features, used as given: they are not standardized.
+        The features, used as given: they are not standardized. A factor gets a dummy for each
+        level, or at ``epsilon=0`` for all but the first.
     epsilon : float, optional
         The penalty on the summed loss, ``1 / (2 C)`` in scikit-learn's terms. Zero leaves the
         weights unbounded.
@@ -69,12 +45,19 @@ def regret(
         A bound on the norm of the weights, in place of a penalty. Give it or ``epsilon``.
     intercept : bool
         Add an intercept, which is never penalized or bounded.
+    formula : str, optional
+        The model's terms over the columns of X, such as ``"dose * sex"``.
+    trials : int or array_like, shape (T,), optional
+        How many labels each row has. The result is that of the rows repeated so often.
+    positives : int, optional
+        Sum only the labelings with this many ones.
     method : {"auto", "enumerate", "count", "fourier", "sample"}
-        ``"auto"`` takes the most accurate method that should finish in a few seconds, and
-        otherwise the cheapest that can reach ``tol``.
+        ``"auto"`` splits X into independent blocks where it can. It takes the most accurate method
+        that should finish in a few seconds, and otherwise the cheapest that can reach ``tol``.
     tol : float, optional
-        The largest error to accept. The default is 1e-9 for ``enumerate`` and ``count``, 1e-6 for
-        ``fourier`` and 0.02 for ``sample``.
+        The largest error to accept. The default is 1e-9 for ``enumerate`` and ``count``, and 1e-6
+        for ``fourier``. By default ``sample`` aims at 0.02, stops at a fixed budget of work, and
+        returns the error that it has reached.
     rng : int or numpy.random.Generator, optional
         Seeds ``sample``. A seeded result is the same for any ``threads`` or ``executor``.
     threads : int, optional
@@ -107,7 +90,9 @@ def regret(
     >>> round(math.exp(shtarkov.regret([1, 1], 0)), 9)
     2.5
     """
-    problem = Problem.checked(X, epsilon, radius, intercept, threads)
+    problem = Problem.checked(
+        X, epsilon, radius, intercept, threads, positives, formula=formula, trials=trials
+    )
     return _run(problem, method, tol, rng, progress, executor, checkpoint)
 
 
@@ -118,6 +103,9 @@ def code_length(
     *,
     radius: float | None = None,
     intercept: bool = False,
+    formula: str | None = None,
+    sample_weight: object = None,
+    trials: object = None,
     method: Literal["auto", "enumerate", "count", "fourier", "sample"] = "auto",
     tol: float | None = None,
     rng: Seed = None,
@@ -135,8 +123,12 @@ def code_length(
     X : array_like or data frame, shape (T, d)
         The features, used as given.
     y : array_like, shape (T,)
-        Labels of at most two classes.
-    epsilon, radius, intercept, method, tol, rng, threads, progress, executor, checkpoint
+        Labels of at most two classes; with ``trials``, the numbers of successes.
+    sample_weight : array_like, shape (T,), optional
+        Whole numbers: each row, with its label, stands for that many.
+    trials : int or array_like, shape (T,), optional
+        How many labels each row has. The length is that of the labels one by one, in any order.
+    epsilon, radius, intercept, formula, method, tol, rng, threads, progress, executor, checkpoint
         As in `regret`.
 
     Returns
@@ -153,12 +145,17 @@ def code_length(
     >>> round(shtarkov.code_length(x, [0, 1, 0, 1, 1, 0], 0.5).value, 3)
     4.857
     """
-    problem = Problem.checked(X, epsilon, radius, intercept, threads)
-    labels = as_labels(y, problem.data.size).values
-    fit, fit_error = problem.least_loss(labels)
-    complexity = _run(problem, method, tol, rng, progress, executor, checkpoint)
-    value, error = fit + complexity.value, complexity.error + fit_error
-    return CodeLength(value, error, complexity.method, fit, complexity.value)
+    reading = {"y": y, "formula": formula, "sample_weight": sample_weight, "trials": trials}
+    problem = Problem.checked(X, epsilon, radius, intercept, threads, **reading)
+    refuse_high_rank(problem)
+    fit = problem.least_loss(problem.data.y)
+    return with_fit(fit, _run(problem, method, tol, rng, progress, executor, checkpoint))
+
+
+def with_fit(fit: tuple[float, float], complexity: Estimate) -> CodeLength:
+    """The code length, from the least loss with its error, and the regret."""
+    value, error = fit[0] + complexity.value, fit[1] + complexity.error
+    return CodeLength(value, error, complexity.method, fit[0], complexity.value)
 
 
 def _run(
@@ -170,7 +167,9 @@ def _run(
     executor: "Executor | None",
     checkpoint: str | os.PathLike[str] | None,
 ) -> Estimate:
-    identity = (
+    if problem.data.counts is not None:
+        problem = problem.merged
+    identity: tuple[object, ...] = (
         problem.data.X,
         problem.epsilon,
         problem.radius,
@@ -178,93 +177,7 @@ def _run(
         method,
         tol,
     )
+    if problem.data.counts is not None or problem.positives is not None:
+        identity += (problem.data.counts, problem.positives)
     with Runner(rng, problem.data.threads, progress, executor, checkpoint, identity) as runner:
         return runner.result(lambda: solve(problem, runner, method, tol))
-
-
-def solve(
-    problem: Problem, runner: Runner, method: str = "auto", tol: float | None = None
-) -> Estimate:
-    """The regret of a checked problem."""
-    if method != "auto" and method not in METHODS:
-        raise ValueError(f"method must be 'auto' or one of {METHODS}, not {method!r}")
-    tol = None if tol is None else as_positive(tol, "tol")
-    if problem.rank == 0:
-        return Estimate(0.0, problem.rounding, METHODS[0] if method == "auto" else method)
-    if method == "auto":
-        return _solve_by_best_method(problem, runner, tol)
-    try:
-        return _Candidate(method, problem, tol).compute(runner, _LONGEST_UNPREPARED)
-    except (LimitError, ToleranceError) as error:
-        raise type(error)(f"{error}. {_advice(problem, method)}") from None
-
-
-def predicted_seconds(problem: Problem, tol: float) -> dict[str, float]:
-    """What each method should take on one thread; infinity where it cannot serve."""
-    return {candidate.name: candidate.seconds for candidate in _by_preference(problem, tol)}
-
-
-class _Candidate:
-    """One method applied to one problem."""
-
-    def __init__(self, name: str, problem: Problem, tol: float | None) -> None:
-        self.name, self.problem = name, problem
-        self.method = cast(_Method, import_module(f"shtarkov._regret.{_MODULES[name]}"))
-        self.tol = tol or self.method.default_tol(problem)
-        self.tol_given = tol is not None
-        self.obstacle = self.method.obstacle(problem)
-        self.seconds = (
-            float("inf") if self.obstacle else self.method.predicted_seconds(problem, self.tol)
-        )
-
-    def compute(self, runner: Runner, longest: float) -> Estimate:
-        if self.obstacle:
-            raise LimitError(f"method={self.name!r} cannot serve this input: {self.obstacle}")
-        if self.seconds > longest and not runner.allows_long_run:
-            raise LimitError(
-                f"method={self.name!r} would take about {duration(self.seconds)} on one thread to "
-                f"reach tol={self.tol:g}; pass checkpoint= or executor= to run it all the same"
-            )
-        result = self.method.compute(self.problem, self.tol, runner)
-        if self.tol_given and result.error > self.tol:
-            raise ToleranceError(
-                f"method={self.name!r} could not reach tol={self.tol:g}, only {result.error:.2g}"
-            )
-        return result
-
-
-def _by_preference(problem: Problem, tol: float | None) -> Iterator[_Candidate]:
-    """The quick methods from the most accurate down, then the others from the cheapest up."""
-    slow: list[_Candidate] = []
-    for tier in _LOOSE_TIERS if tol is not None and tol >= _LOOSE else _TIERS:
-        waiting = []
-        for name in tier:
-            candidate = _Candidate(name, problem, tol)
-            if candidate.seconds <= _AT_ONCE:
-                yield candidate
-            else:
-                waiting.append(candidate)
-        waiting.sort(key=lambda candidate: candidate.seconds)
-        yield from (candidate for candidate in waiting if candidate.seconds <= _A_FEW_SECONDS)
-        slow += (candidate for candidate in waiting if candidate.seconds > _A_FEW_SECONDS)
-    yield from sorted(slow, key=lambda candidate: candidate.seconds)
-
-
-def _solve_by_best_method(problem: Problem, runner: Runner, tol: float | None) -> Estimate:
-    failures: list[ValueError] = []
-    for candidate in _by_preference(problem, tol):
-        try:
-            return candidate.compute(runner, LONGEST_UNASKED)
-        except (LimitError, ToleranceError) as error:
-            failures.append(error)
-    reasons = "".join(f"\n- {failure}" for failure in failures)
-    if tol is None:
-        raise LimitError(f"no method serves this input:{reasons}")
-    raise ToleranceError(f"no method reaches tol={tol:g} on this input:{reasons}")
-
-
-def _advice(problem: Problem, failed: str) -> str:
-    for other in _by_preference(problem, None):
-        if other.name != failed and other.seconds <= _LONGEST_UNPREPARED:
-            return f"method={other.name!r} serves this input, to tol={other.tol:g}."
-    return "No other method serves this input."

@@ -1,10 +1,9 @@
 """The one shard runner. Long work is a list of pure shards, reduced in a fixed order."""
 
 import os
-import sys
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -14,6 +13,7 @@ from shtarkov._base.arguments import as_generator
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.results import Estimate
 from shtarkov._base.types import Floats, Seed
+from shtarkov._run.progress import Progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -25,7 +25,6 @@ _Blocks: TypeAlias = tuple[Floats, ...]
 
 # Python regains control about this often, to show progress and to save it.
 _BATCH_SECONDS = 0.25
-_QUIET_SECONDS = 2.0
 
 
 @dataclass(slots=True)
@@ -67,17 +66,20 @@ class Runner:
     checkpoint: str | os.PathLike[str] | None = None
     problem: tuple[object, ...] = ()
     _seed: int | None = field(default=None, init=False)
-    _started: float = field(default_factory=time.monotonic, init=False)
+    _seeds_given: int = field(default=0, init=False)
+    _progress: Progress = field(init=False)
     _saved: "Checkpoint | None" = field(default=None, init=False)
     _dispatcher: "Dispatcher | None" = field(default=None, init=False)
 
     def __post_init__(self) -> None:
+        self._progress = Progress(self.progress)
         if self.executor is not None:
             from shtarkov._run.executor import Dispatcher
 
             self._dispatcher = Dispatcher(self.executor, self.threads)
 
     def __enter__(self) -> Self:
+        self._progress.outlasts_jobs = True
         if self.checkpoint is not None:
             from shtarkov._run.checkpoint import Checkpoint
 
@@ -85,6 +87,7 @@ class Runner:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._progress.close()
         if self._saved is not None:
             self._saved.flush()
 
@@ -99,6 +102,15 @@ class Runner:
             seed = int(as_generator(self.rng).integers(2**63))
             self._seed = self._saved.keep_seed(seed, self.rng is not None) if self._saved else seed
         return self._seed
+
+    def next_seed(self) -> int:
+        """A seed for one of several estimates of this call, whose errors must be independent."""
+        self._seeds_given += 1
+        return self.seed() + self._seeds_given - 1
+
+    def expect(self, seconds: float) -> None:
+        """Tell the progress bar of the work that is left, in the unit of `Job.seconds`."""
+        self._progress.expect(seconds)
 
     def result(self, compute: Callable[[], Estimate]) -> Estimate:
         """The result of the whole call: that of a finished checkpoint, or computed and saved."""
@@ -127,7 +139,7 @@ class Runner:
         done, blocks = self._resume(job, fold is _add)
         if done < job.count:
             with (
-                self._progress_bar(job, done) as advance,
+                self._progress.job(job.seconds, job.count, done) as advance,
                 closing(self._batches(job, done)) as batches,
             ):
                 for rows in batches:
@@ -159,21 +171,6 @@ class Runner:
             seconds_each = (time.monotonic() - started) / rounds
             done += count
             yield rows
-
-    @contextmanager
-    def _progress_bar(self, job: Job, done: int) -> Iterator[Callable[[int], object]]:
-        in_notebook = "ipykernel" in sys.modules
-        watched = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
-        if not (watched if self.progress is None else self.progress):
-            yield lambda count: None
-            return
-        from tqdm.auto import tqdm
-
-        quiet = 0 if self.progress else self._started + _QUIET_SECONDS - time.monotonic()
-        with tqdm(
-            total=job.count, initial=done, unit="shard", delay=max(quiet, 0), leave=False
-        ) as bar:
-            yield bar.update
 
 
 def _add(blocks: _Blocks, rows: Floats) -> _Blocks:

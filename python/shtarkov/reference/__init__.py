@@ -7,7 +7,7 @@ from shtarkov.reference.fourier import fourier_regret
 from shtarkov.reference.inference import exact_table, profile_table
 from shtarkov.reference.polarizer import polarizer_regret
 from shtarkov.reference.prediction import mixture_predictions, nml_predictions
-from shtarkov.reference.sample import sample_log_weights
+from shtarkov.reference.sample import sample_log_weights, separable_weights
 from shtarkov.reference.theory import asymptotic_regret, log_expected_sum
 
 __all__ = [
@@ -28,4 +28,5 @@ __all__ = [
     "posterior_mean",
     "profile_table",
     "sample_log_weights",
+    "separable_weights",
 ]

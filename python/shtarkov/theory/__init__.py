@@ -13,6 +13,7 @@ from shtarkov.theory._asymptotic import (
     small_epsilon_regret,
 )
 from shtarkov.theory._average import Ratio, average_regret, random_design, relative_variance
+from shtarkov.theory._growth import separable_labelings
 from shtarkov.theory._information import (
     Eigenvalues,
     information_eigenvalues,
@@ -39,5 +40,6 @@ __all__ = [
     "refined_regret",
     "regret_exponent",
     "relative_variance",
+    "separable_labelings",
     "small_epsilon_regret",
 ]

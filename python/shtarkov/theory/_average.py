@@ -11,8 +11,8 @@ from shtarkov._base.errors import LONGEST_UNASKED, LimitError, ToleranceError, d
 from shtarkov._base.native import threads_for
 from shtarkov._base.results import Estimate, with_error
 from shtarkov._base.types import Floats, Seed
+from shtarkov._regret.choice import predicted_seconds, solve
 from shtarkov._regret.problem import Problem
-from shtarkov._regret.regret import predicted_seconds, solve
 from shtarkov._run.precision import Interval, draw_until
 from shtarkov._run.shards import Job, Runner
 from shtarkov.theory._law import Law, LawName

@@ -1,123 +1,175 @@
-"""How one draw of the sampling method is made, what it costs, and the jobs that make many."""
+"""Draws of the sampling method, the work that they take, and the jobs that make them.
+
+Work is counted in the seconds that one core of the machine in the benchmarks would take. It comes
+from sizes and counts and never from a clock, so a budget of it ends at the same draw everywhere.
+"""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.basis import Design
 from shtarkov._run.shards import Job, Runner
 
-# A shard holds a multiple of the widest pack, and about this much work.
-_DRAW_GROUP = 16
-_SHARD_SECONDS = 0.02
+# A shard holds about this much work, unless that leaves a job with too few to share out.
+_SHARD_WORK = 0.02
+_FEWEST_SHARDS = 8
+# What a draw from one component takes, until a pilot has counted; and what building one takes.
+TYPICAL_HESSIANS = 16
+_BUILDING_HESSIANS = 50
+_REFITTING_HESSIANS = 3  # under a further penalty
 
 
-class Prior(NamedTuple):
-    """``g(w) = exp(-sum(precision * w**2) / 2) * crowd(w) ** power``.
+def hessian_work(size: int, rank: int) -> float:
+    """One Hessian, with its share of the products, exponentials and factoring around it."""
+    factoring = min(0.1 * rank, 8 + 0.03 * rank) * rank**2
+    return 1e-9 * (size * (0.012 * rank**2 + 0.22 * rank + 2) + factoring + 400)
 
-    ``crowd(w) = 1 + sum(influence * exp(-(rows @ w)**2 / (2 * width)))``, where the influences are
-    ``exp(exponent * log_influence)``. A positive ``softness`` fades g out just beyond a ball.
-    """
 
-    precision: Floats
-    log_influence: Floats
-    exponent: float
-    power: int
-    width: float
-    softness: float
+@dataclass
+class Ledger:
+    """The work that one call has spent, and the random streams that it has used."""
+
+    runner: Runner
+    seed: int
+    work: float = 0.0
+    draws: int = 0
+
+    def records(
+        self,
+        kernel: str,
+        arguments: Callable[..., tuple[Any, ...]],
+        count: int,
+        group: int,
+        work: float,
+    ) -> Floats:
+        """At least ``count`` records, each of ``group`` draws that take ``work`` apiece.
+
+        ``arguments(seed, first_draw, shard_records, record_draws)`` gives the kernel's.
+        """
+        per_shard = max(1, min(int(_SHARD_WORK / (work * group)), count // _FEWEST_SHARDS))
+        shards = math.ceil(count / per_shard)
+        draws = shards * per_shard * group
+        job = Job(kernel, arguments(self.seed, self.draws, per_shard, group), shards, draws * work)
+        self.draws += draws
+        self.work += job.seconds
+        return self.runner.stack(job).reshape(shards * per_shard, -1)
+
+
+class Counted(IntEnum):
+    """The labelings that are summed in another way, and so are left out of the draws."""
+
+    NONE = 0
+    CONSTANT = 1
+    PERFECT = 2
 
 
 class Effort(NamedTuple):
     """What one draw may spend; see cpp/methods/sample/sample.hpp."""
 
     candidates: int
-    sweeps: int
+    attempts: int
+    smooths: bool
     points: int
-    stages: int
-    single: bool
+    screened: int
 
 
-class Records(NamedTuple):
-    """One entry, or row, for each draw; see ``record`` in cpp/methods/sample/sample.hpp."""
+class Proposal(NamedTuple):
+    """A mixture of components, the narrowest first, and how to draw from it."""
 
-    log_weight: Floats
-    log_ratio: Floats
-    solve_error: Floats
-    overlap: Floats
-    derivatives: Floats
+    components: Sequence[Floats]
+    shares: Floats
+    effort: Effort
+    hessians: float  # that one draw takes
 
 
-def draw_seconds(size: int, rank: int, effort: Effort) -> float:
-    """A rough time for one draw on one thread."""
-    hessian = size * (rank * rank / 2 + 3 * rank + 40) + rank**3 / 2
-    point = size * (rank + 30) + rank * (rank + 100)
-    weighing = (9 + 2 * effort.sweeps) * hessian + effort.points * point + 5000
-    operations = effort.stages * weighing + effort.candidates * (rank / 2 + 1) * point
-    return operations * (1.3e-11 if effort.single else 2.4e-11)
+class Described(NamedTuple):
+    """One entry, or row, for each draw; see ``record_size`` in cpp/methods/sample/sample.hpp."""
+
+    log_weights: Floats
+    log_prior_weights: Floats
+    effective_shares: Floats
+    hessians: Floats
+    log_evidences: Floats
 
 
 @dataclass
-class Draws:
-    """The source of one call's draws. No two of them share a random stream."""
+class Labelings:
+    """Draws of labelings, whose weights have a part of the Shtarkov sum as their mean."""
 
     design: Design
-    skip_separable: bool
-    tolerance: float
-    runner: Runner
-    skip_constant: bool = False
-    made: int = 0
+    counted: Counted
+    positives: int | None
+    tolerance: float  # of each fit
+    ledger: Ledger
+    factors: Floats = field(default_factory=lambda: np.ones(1))  # of the metric; a sum for each
 
-    def seconds(self, effort: Effort, count: float = 1) -> float:
-        return count * draw_seconds(len(self.design.rows), len(self.design.metric), effort)
+    def build(
+        self,
+        held_rows: Floats,
+        penalty: Floats,
+        precision: Floats,
+        scale: float,
+        order: float,
+        base_share: float,
+    ) -> Floats:
+        """A component; see ``ComponentOptions`` in cpp/methods/sample/proposal.hpp."""
+        work = _BUILDING_HESSIANS * hessian_work(*self.design.rows.shape)
+        self.ledger.work += work
+        options = (held_rows, penalty, precision, scale, order, base_share, self._positives)
+        return core.build_component(tuple(self.design), *options, threads_for(work, 1))
 
-    def record(self, prior: Prior, effort: Effort, count: int) -> Records:
-        """At least ``count`` draws, one by one."""
-        for job, made in self._jobs("record_draws", prior, effort, count):
-            table = self.runner.stack(job).reshape(made, -1)
-            if np.isfinite(table).all() and table[:, 2].max() <= 2 * self.tolerance:
-                break
-        return Records(table[:, 0], table[:, 1], table[:, 2], table[:, 3], table[:, 4:])
+    def work(self, proposal: Proposal) -> float:
+        """Of one draw."""
+        size, rank = self.design.rows.shape
+        candidates, attempts, _, points, screened = proposal.effort
+        count = len(proposal.shares)
+        picking = rank * (150 + rank * (4 + 0.12 * rank))
+        attempt = size * (0.06 * rank + 0.7) + rank * (rank + 30) + 100
+        densities = points * count * (count - 1) * rank * (40 + rank * (2 + 0.04 * rank))
+        copies = size if self.design.counts is None else np.minimum(self.design.counts, 100).sum()
+        labels = copies * (1 if self.positives is None else 20)
+        screening = (
+            points * count * screened * (size * (0.02 * rank + 0.3) + rank * (3 + 0.03 * rank))
+        )
+        others = screening + candidates * (picking + (attempts - 1) * attempt) + densities + labels
+        hessians = proposal.hessians + _REFITTING_HESSIANS * (len(self.factors) - 1)
+        return hessians * hessian_work(size, rank) + 1e-9 * float(others)
 
-    def sum(self, prior: Prior, effort: Effort, count: int, reference: float) -> Floats:
-        """The number of draws, at least ``count``, and then their ``WeightSums``."""
-        for job, made in self._jobs("sum_draws", prior, effort, count, reference):
-            sums = np.append(made, self.runner.sum(job))
-            if np.isfinite(sums).all() and sums[4] <= 2 * self.tolerance * (made + sums[1]):
-                break
-        return sums
+    def describe(self, proposal: Proposal, count: int) -> Described:
+        table = self._records(proposal, count, 1, True)
+        rest = table[:, 2 * len(self.factors) :]
+        return Described(table[:, 0], rest[:, 0], rest[:, 1], rest[:, 2], rest[:, 3:])
 
-    def _jobs(
-        self, kernel: str, prior: Prior, effort: Effort, count: int, *extra: float
-    ) -> Iterator[tuple[Job, int]]:
-        """A job and its number of draws; after one in single precision, the same in double."""
-        groups = math.ceil(count / _DRAW_GROUP)
-        timely = int(_SHARD_SECONDS / self.seconds(effort, _DRAW_GROUP))
-        per_shard = _DRAW_GROUP * max(1, min(timely, groups // 16))
-        shards = math.ceil(count / per_shard)
-        count, first_stream = shards * per_shard, self.made
-        self.made += count
-        influence = np.exp(prior.exponent * prior.log_influence)
-        for single in (True, False) if effort.single else (False,):
-            sampling = (
-                tuple(self.design),
-                (
-                    prior.precision,
-                    influence,
-                    prior.log_influence,
-                    prior.power,
-                    prior.width,
-                    prior.softness,
-                ),
-                tuple(effort._replace(single=single)),
-                self.skip_separable,
-                self.tolerance,
-                self.runner.seed(),
-                first_stream,
-                per_shard,
-                self.skip_constant,
-            )
-            yield Job(kernel, (sampling, *extra), shards, self.seconds(effort, count)), count
+    def draw(self, proposal: Proposal, count: int, group: int) -> Floats:
+        """For each record, and in it for each factor, a log weight and its relative error."""
+        return self._records(proposal, count, group, False)
+
+    @property
+    def _positives(self) -> float:
+        return -1 if self.positives is None else self.positives
+
+    def _records(self, proposal: Proposal, count: int, group: int, described: bool) -> Floats:
+        sampling = (
+            tuple(self.design),
+            tuple(proposal.components),
+            proposal.shares,
+            self.factors,
+            tuple(proposal.effort),
+            int(self.counted),
+            self._positives,
+            self.tolerance,
+        )
+        return self.ledger.records(
+            "draw_records",
+            lambda *streams: ((*sampling, *streams), described),
+            count,
+            group,
+            self.work(proposal),
+        )

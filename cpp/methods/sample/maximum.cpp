@@ -1,0 +1,83 @@
+#include "methods/sample/maximum.hpp"
+
+#include "solver/certified.hpp"
+
+namespace shtarkov::sampling {
+namespace {
+
+// A slope that comes of the rows' rounding promises 1e-6 nats over this many roundings.
+constexpr double roundings_resolved = 1000;
+// A row is in a span if no more than this many roundings of it are left.
+constexpr double roundings_in_span = 50;
+// Pure rows that overlap lose at least log 2, and separable ones lose nothing.
+constexpr double separated_loss = 0.5, separation_tolerance = 0.1;
+
+}  // namespace
+
+// A column with two scales has real slopes as small as rounding, and a penalty bounds the false
+// ones.
+double resolution(const Design& design) {
+  const bool is_needed = design.resolves_ties || design.weights.unbounded();
+  return is_needed ? roundings_resolved * design.row_error : 0;
+}
+
+Minimum certified(Minimum minimum, Design design, const Labels& labels, double factor,
+                  double tolerance) {
+  if (minimum.error <= tolerance) return minimum;
+  std::vector<double> metric(design.weights.metric, design.weights.metric + design.columns);
+  for (double& entry : metric) entry *= factor;
+  design.weights.metric = metric.data();
+  design.source.metric_root *= std::sqrt(factor);
+  CertifiedSolver<double> solver(design, tolerance / 2, tolerance / 2);
+  solver.loss.labels.assign(numbers(labels.ones), numbers(labels.ones) + design.size);
+  const auto [value, error] = solver.solve();
+  return error < minimum.error ? Minimum{value, error} : minimum;
+}
+
+bool is_perfect(const Design& design, const Labels& labels, Vector w) {
+  const int d = design.columns;
+  const auto ignore = [](int, double) {};
+  Matrix basis(d, d);
+  int mixed = 0;
+  double error = design.row_error;  // relative, of what is left of a row
+  // Takes the basis out of row t. Returns the share that is left, or 0 if that is only rounding.
+  const auto reduce = [&](Index t, Vector& row) {
+    row = Vector(d, design.row(t));
+    const double length = std::sqrt(dot(row, row));
+    const double share = orthogonalize(row, basis, mixed, ignore) / length;
+    return share > roundings_in_span * error ? share : 0;
+  };
+  Vector row;
+  std::vector<Index> pure;
+  for (Index t = 0; t < design.size; ++t) {
+    if (!labels.is_mixed(t / width)[t % width]) {
+      pure.push_back(t);
+      continue;
+    }
+    const double share = mixed < d ? reduce(t, row) : 0;
+    if (share == 0) return false;
+    error = std::max(error, design.row_error / share);
+    add_multiple(basis[mixed++], 1 / std::sqrt(dot(row, row)), row);
+  }
+  if (pure.empty()) return true;
+
+  std::vector<double> entries;
+  for (Index t : pure) {
+    if (reduce(t, row) == 0) return false;
+    entries.insert(entries.end(), &row.at(0), &row.at(0) + d);
+  }
+  Design left(entries.data(), std::ssize(pure), design.weights);
+  left.row_error = error;
+  const Columns columns(left);
+  Labels signs(columns);
+  for (Index i = 0; i < left.size; ++i) signs.ones.at(i) = labels.ones.at(pure[i]) > 0;
+  Gram gram(columns);
+  LabelingFit fit(signs, gram, resolution(left));
+  orthogonalize(w, basis, mixed, ignore);
+  fit.w = w;
+  const Minimum minimum =
+      fit.penalized({Precision(Root(d)), Vector(d)}, 1, separation_tolerance, separated_loss);
+  return certified(minimum, left, signs, 1, separation_tolerance).value < separated_loss;
+}
+
+}  // namespace shtarkov::sampling
