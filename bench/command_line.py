@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bench.harness import best_seconds, peak_megabytes, show_seconds, write_table
+from shtarkov._cli.arguments import parser
+from shtarkov._cli.inputs import load
 
 IRIS = Path(__file__).resolve().parent.parent / "examples" / "iris.csv"
 COMMAND = "from shtarkov._cli import main; assert main({words!r}) == 0"
@@ -17,7 +19,6 @@ SCRIPT = """
 import pandas, shtarkov
 X = pandas.read_csv({path!r})
 y = X.pop("species")
-X = pandas.get_dummies(X, drop_first=True)
 print({call})
 """
 JOBS = (
@@ -25,6 +26,7 @@ JOBS = (
     ("select", "shtarkov.select(X, y, rng=0)"),
     ("fit", "shtarkov.MDLLogisticRegression(random_state=0).fit(X, y).code_length_"),
     ("fit --radius auto", "shtarkov.ConstrainedLogisticRegression().fit(X, y).coef_"),
+    ("infer", "shtarkov.infer(X, y)"),
     ("diagnose", "shtarkov.diagnose(X, y, rng=0)"),
 )
 
@@ -57,17 +59,35 @@ def compare(name: str, path: Path, flags: str, call: str) -> list[str]:
     return [f"`{flags}`", name, *times, f"{theirs / ours:.1f}x", memory]
 
 
+def reading(name: str, path: Path) -> list[str]:
+    options = parser().parse_args(["fit", str(path), "--drop-missing"])
+    ours = best_seconds(lambda: load(options, labelled=True), threads=2)
+    theirs = best_seconds(lambda: pd.read_csv(path).dropna(), threads=2)
+    return [name, show_seconds(ours), show_seconds(theirs), f"{theirs / ours:.1f}x"]
+
+
 def main() -> None:
     rows = [compare("iris, 100 x 4", IRIS, *job) for job in JOBS]
     with tempfile.TemporaryDirectory() as folder:
-        for size in 30_000, 300_000:
-            path = write_flowers(Path(folder, "flowers.csv"), size)
-            rows.append(compare(f"{size:,} x 31", path, *JOBS[-1]))
+        path = write_flowers(Path(folder, "flowers.csv"), 1_000_000, 10)
+        call = "shtarkov.MDLLogisticRegression().fit(X, y).coef_"
+        rows.append(compare("1,000,000 x 11", path, "fit --no-code-length", call))
+        loads = [reading("plain", path)]
+        lines = path.read_text().splitlines()
+        lines[1::50] = ["NA," + line.partition(",")[2] for line in lines[1::50]]
+        path.write_text("\n".join(lines))
+        loads.append(reading("2% of the rows have an NA", path))
     write_table(
         "command-line",
         ["command", "CSV file", "time", "script with pandas", "speed-up", "peak MB of each"],
         rows,
         "Whole processes. The script reads with pandas and calls the same function.",
+    )
+    write_table(
+        "reading",
+        ["1,000,000 x 12 as CSV", "read and checked", "`read_csv` and `dropna`", "speed-up"],
+        loads,
+        "Without the imports. PyArrow parses on both cores, and pandas on one.",
     )
 
 

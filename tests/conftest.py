@@ -7,6 +7,7 @@ _NOT_NUMERICAL = (
     "test_cli",
     "test_concurrency",
     "test_dataset",
+    "test_factors_and_counts",
     "test_input",
     "test_layers",
     "test_limits",

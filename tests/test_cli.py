@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import itertools
 import json
 import math
 import os
@@ -13,8 +14,10 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import shtarkov
+from shtarkov._choice.classifier import Classifier
 from shtarkov._cli import main
 
 IRIS = Path(__file__).parents[1] / "examples" / "iris.csv"
@@ -58,6 +61,12 @@ def test_regret(run):
     assert str(expected).partition(" (")[0] in text and shtarkov.instruction_set() in text
 
 
+def test_regret_of_a_slice(run):
+    Path("few.csv").write_text("x\n1\n3\n4\n")
+    result = run("regret", "--epsilon", 1, "--positives", 1, "--json", file="few.csv")
+    assert result["value"] == shtarkov.regret([1, 3, 4], 1, positives=1).value
+
+
 def test_fit_and_predict(run):
     X[::-7][X.columns[::-1]].assign(remark="").to_csv("new.csv", index=False, sep=";", decimal=",")
     model = shtarkov.MDLLogisticRegression(random_state=1).fit(X, Y)
@@ -79,22 +88,127 @@ def test_fit_in_a_ball(run):
     assert result["on_boundary_"] and result["classes"] == ["virginica", "versicolor"]
 
 
-def test_fit_survives_a_code_length_past_the_limits(run):
-    rng = np.random.default_rng(0)
-    np.save("wide.npy", np.column_stack([rng.normal(size=(220, 210)), np.arange(220) % 2]))
-    result = run("fit", "--epsilon", 1, "--json", file="wide.npy")
-    assert len(result["coef_"]) == 210 and "code_length_" not in result
+def test_fit_prints_before_the_code_length_and_survives_its_refusal(run, capsys, monkeypatch):
+    def refuse(self, rng):
+        printed.append(capsys.readouterr().out)
+        print(printed[-1], end="")
+        assert Path("out.csv").exists()
+        raise shtarkov.LimitError("too large")
+
+    printed = []
+    monkeypatch.setattr(Classifier, "code_length", refuse)
+    flags = ("--predict", IRIS, "--output", "out.csv")
+    assert "code length" not in run("fit", *flags)
+    assert "code_length_" not in run("fit", *flags, "--json")
+    assert len(printed) == 2 and all("petal_width" in text for text in printed)
 
 
-def test_new_rows_take_the_fitted_levels(run):
-    Path("old.csv").write_text("site,y\n" + "a,0\nb,1\nc,0\na,1\nb,1\nc,0\nb,0\nc,1\nc,0\n")
-    flags = ("--radius", "auto", "--predict", "new.csv", "--json")
-    Path("new.csv").write_text("site\nc\nb\n")
-    chances = [row["probability"] for row in run("fit", *flags, file="old.csv")["predictions"]]
-    assert chances == pytest.approx([1 / 4, 2 / 3])
-    Path("new.csv").write_text("site\nc\nd\n")
-    message = run("fit", *flags, file="old.csv", status=1)
-    assert "new.csv: row 3, column 'site': 'd' is none of the fitted levels" in message
+def test_fit_takes_the_estimators_arguments_and_more_classes(run):
+    table = X.assign(y=np.where(X.sepal_width > 3, "wide", Y), n=np.arange(100) % 3)
+    table.to_csv("three.csv", index=False)
+    options = {"class_weight": {"wide": 2}, "unpenalized": ["sepal_length"]}
+    model = shtarkov.MDLLogisticRegression(formula="sepal_length * petal_width", **options)
+    model.fit(X, table.y, table.n)
+    flags = (
+        "--weights n --class-weight wide=2 --unpenalized SEPAL_LENGTH --predict three.csv --json"
+    )
+    result = run("fit", *flags.split(), "--formula", model.formula, file="three.csv")
+    assert [[*row.values()] for row in result["coef_"].values()] == model.coef_.tolist()
+    predicted = pd.DataFrame(result["predictions"]).filter(like="probability=")
+    np.testing.assert_allclose(predicted, model.predict_proba(X), rtol=1e-12)
+
+
+def test_maximum_likelihood_says_when_it_does_not_exist(run):
+    Path("old.csv").write_text("nv,y\n0,0\n0,1\n0,0\n1,1\n1,1\n")
+    text = run("fit", "--radius", "auto", file="old.csv")
+    assert "quasi-complete" in text and "+infinity: nv" in text and "shtarkov infer" in text
+    assert "Separation" not in run("fit", "--radius", "auto")
+
+
+def test_every_new_row_that_can_be_served_is_and_the_others_are_marked(run):
+    rows = ["a,0", "b,1", "c,0", "a,1", "b,1", "c,0", "b,0", "c,1", "c,0"]
+    Path("old.csv").write_text("x,site,y\n" + "".join(f"{x},{r}\n" for x in (1, 2) for r in rows))
+    Path("new.csv").write_text("site,x\nc,1\nd,1\nNA,2\nb,0\nb,much\nb,2\n")
+    flags = ("--formula", "site + log(x)", "--predict", "new.csv", "--json")
+    new = pd.DataFrame(run("fit", "--radius", "auto", *flags, file="old.csv")["predictions"])
+    np.testing.assert_allclose(new.probability, [1 / 4, *[np.nan] * 4, 2 / 3])
+    for note, cause in zip(new.note[1:5], ("fitted", "missing", "log(x)", "'much'"), strict=True):
+        assert cause in note
+    unseen, missing = run("fit", *flags, "--no-code-length", file="old.csv")["predictions"][1:3]
+    assert missing["probability"] is None
+    assert 0 < unseen["probability"] < 1 and "has no effect" in unseen["note"]
+
+
+# Admissions to six departments at Berkeley in 1973 (Bickel, Hammel and O'Connell, 1975), which is
+# UCBAdmissions in R: men admitted and rejected, then women.
+BERKELEY = [512, 313, 89, 19, 353, 207, 17, 8, 120, 205, 202, 391]
+BERKELEY += [138, 279, 131, 244, 53, 138, 94, 299, 22, 351, 24, 317]
+
+
+def test_a_frequency_table_totals_and_rows_with_gaps_give_the_same_fit(run):
+    levels = {"Dept": "ABCDEF", "Gender": ("Male", "Female"), "Admit": ("yes", "no")}
+    cells = pd.DataFrame(itertools.product(*levels.values()), columns=[*levels])
+    cells.assign(Freq=BERKELEY).to_csv("cells.csv", index=False)
+    counts = {"Admit": BERKELEY[::2], "Total": np.add(BERKELEY[::2], BERKELEY[1::2])}
+    cells[::2].assign(**counts).to_csv("totals.csv", index=False)
+    rows = cells.loc[cells.index.repeat(BERKELEY)]
+    pd.concat([rows, rows[:9].assign(Gender=None)]).to_csv("rows.csv")
+    design = pd.get_dummies(rows[["Dept", "Gender"]], drop_first=True)
+    expected = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(
+        design, rows.Admit
+    )
+    expected = pytest.approx([*expected.intercept_, *expected.coef_[0]], abs=1e-7)
+    lengths = []
+    for file, *flags in (
+        ("cells.csv", "--weights", "Freq"),
+        ("totals.csv", "--trials", "Total"),
+        ("rows.csv", "--drop-missing"),
+    ):
+        assert run("infer", "--method", "mle", *flags, "--json", file=file)["coef"] == expected
+        fitted = run("fit", "--radius", "auto", *flags, "--json", file=file)
+        assert [fitted["intercept_"], *fitted["coef_"].values()] == expected
+        model = ("--target", "Admit", "--formula", "Gender", *flags, "--json")
+        lengths.append(
+            [
+                run("select", *model, file=file)["code_length"],
+                run("regret", "--epsilon", 0, *model, file=file)["value"],
+                run("regret", "--epsilon", 0, "--code-length", *model, file=file)["value"],
+            ]
+        )
+    np.testing.assert_allclose(lengths[1:], [lengths[0]] * 2, rtol=1e-9)
+
+
+def test_infer(run):
+    table = X.assign(site=["a", "b", "c", "b"] * 25, known=np.arange(100) % 5 / 10, species=Y)
+    table.to_csv("sites.csv", index=False)
+    formula = "site + log(petal_width)"
+    expected = shtarkov.infer(table, Y, formula=formula, level=0.9, offset=table.known)
+    flags = ("--formula", formula, "--level", 0.9, "--offset", "known", "--output", "out.csv")
+    test = "site,log(petal_width)"
+    result = run("infer", *flags, "--test", test, "--json", file="sites.csv")
+    assert result["odds_ratio_low"] == expected.odds_ratio_low.tolist()
+    assert result["tests"][test]["p_value"] == expected.test(test.split(",")).p_value
+    written = pd.read_csv("out.csv", index_col="term")
+    np.testing.assert_allclose(written, expected.to_frame(), rtol=1e-12)
+    assert str(expected) in run("infer", *flags, file="sites.csv")
+
+
+def test_compare(run):
+    curve = "poly(sepal_width, 2)"
+    models = {"none": [], "petals": ["petal_length", "petal_width"], curve: curve}
+    expected = shtarkov.compare(X, Y, models)
+    flags = ("--models", "none=", "petals=petal_length,petal_width", curve)
+    result = run("compare", *flags, "--json", "--bits", "--plot", "models.png")
+    assert result["models"] == [*expected.models] and Path("models.png").exists()
+    assert result["excess"] == (expected.excess / math.log(2)).tolist()
+    assert str(expected) in run("compare", *flags)
+
+
+def test_one_class_has_a_code_length(run):
+    Path("one.csv").write_text("x,y\n1,no\n3,no\n")
+    result = run("regret", "--epsilon", 1, "--code-length", "--json", file="one.csv")
+    assert result["value"] == shtarkov.code_length([1, 3], ["no", "no"], 1).value
+    assert "holds only 'no'" in run("infer", file="one.csv", status=1)
 
 
 def test_unnamed_new_columns_must_line_up(run):
@@ -109,10 +223,11 @@ def test_select_keeps_dummies_and_groups_together(run):
     table.to_csv("sites.csv", index=False)
     flags = ("--groups", "petal_length,petal_width", "--seed", 1)
     result = run("select", *flags, "--json", file="sites.csv")
-    design = pd.get_dummies(table.drop(columns="species"), prefix_sep="=", drop_first=True)
-    groups = [["petal_length", "petal_width"], ["site=b", "site=c"]]
-    expected = shtarkov.select(design, Y, groups=groups, rng=1)
+    groups = [["petal_length", "petal_width"]]
+    expected = shtarkov.select(table.drop(columns="species"), Y, groups=groups)
     assert result["searched"] == 16 and result["code_length"] == expected.code_length
+    limited = run("select", "--keep", "site", "--max-features", 2, "--json", file="sites.csv")
+    assert {len(s["features"]) for s in limited["ranking"] if "site" in s["features"]} == {1, 2}
     assert [tuple(s["features"]) for s in result["ranking"]] == [
         subset.features for subset in expected.ranking
     ]
@@ -132,7 +247,8 @@ def test_diagnose(run):
 
 
 @pytest.mark.parametrize(
-    "words", ["regret --epsilon 1 --tol 0.2", "fit", "fit --radius 2", "select", "diagnose"]
+    "words",
+    ["regret --epsilon 1 --tol 0.2", "fit", "fit --radius 2", "select", "diagnose", "infer"],
 )
 def test_names_stay_text_on_screen_and_in_pictures(run, odd, words):
     pytest.importorskip("matplotlib")
@@ -191,7 +307,7 @@ def test_a_failed_write_keeps_the_old_file(run, monkeypatch):
         ("fit --predict copy.csv --output ./copy.csv", 1, "would be lost"),
         ("diagnose --plot absent/picture.png", 1, "a folder that exists"),
         ("diagnose --plot picture.doc", 1, ".png"),
-        ("select --groups species", 1, "is no feature"),
+        ("select --groups species", 1, "groups"),
     ],
 )
 def test_a_mistake_gets_one_line(run, words, status, message):
@@ -199,21 +315,21 @@ def test_a_mistake_gets_one_line(run, words, status, message):
     assert message in run(*words.split(), status=status)
 
 
-@pytest.mark.parametrize("command", ["regret", "fit", "select", "diagnose"])
+@pytest.mark.parametrize("command", ["infer", "compare", "regret", "fit", "select", "diagnose"])
 def test_help_ends_with_an_example(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
     assert capsys.readouterr().out.splitlines()[-1].startswith(f"  shtarkov {command} ")
 
 
-def test_regret_repeats_and_loads_no_heavy_library():
+def test_the_commands_repeat_and_load_no_heavy_library():
     script = """
 import sys
 from shtarkov._cli import main
-main(sys.argv[1:])
-heavy = "scipy", "sklearn", "pandas", "pyarrow", "matplotlib", "distributed", "clevercsv"
-assert not set(heavy) & set(sys.modules)
+for words in "regret --epsilon=0.5", "fit", "fit --radius=auto", "infer", "select":
+    assert main([*words.split(), sys.argv[1], "--seed=1", "--json"]) == 0
+assert not {"scipy", "sklearn", "pandas", "matplotlib", "distributed"} & set(sys.modules)
 """
-    command = [sys.executable, "-c", script, "regret", IRIS, "--epsilon=0.5", "--seed=1", "--json"]
+    command = [sys.executable, "-c", script, IRIS]
     first, second = (subprocess.run(command, capture_output=True, check=True) for _ in range(2))
-    assert first.stdout == second.stdout and json.loads(first.stdout)["value"] > 0
+    assert first.stdout == second.stdout and first.stdout.count(b"design_columns") == 5

@@ -91,6 +91,8 @@ def test_a_column_may_have_no_name_or_that_of_a_function():
     assert data.names == ("C=north", "C=west", "I(I ** 2)", "sqrt(I)")
     assert np.array_equal(data.X, np.c_[DUMMIES[:, 1:], np.square(DOSE), np.sqrt(DOSE)])
     assert np.array_equal(checked(np.c_[DOSE, Y], formula="x0 * x1").X, np.c_[DOSE, Y, Y * DOSE])
+    dotted = checked(pd.DataFrame({"Sepal.Length": DOSE}), formula="np.log(Sepal.Length)")
+    assert np.array_equal(dotted.X[:, 0], np.log(DOSE))
     with pytest.raises(ValueError, match="x0, x1"):
         checked(np.c_[DOSE, Y], formula="`0` * `1`")
 

@@ -11,7 +11,7 @@ from shtarkov._base.arguments import as_nonnegative
 from shtarkov._base.errors import LimitError, ToleranceError
 from shtarkov._base.results import Estimate
 from shtarkov._base.types import Floats, Seed
-from shtarkov._data.checks import as_labels, as_vector
+from shtarkov._data.checks import as_vector
 from shtarkov._data.dataset import Dataset
 from shtarkov._plots.axes import GREY, Axes, new_axes
 from shtarkov._plots.diagnosis import diagnosis
@@ -145,6 +145,7 @@ def running_regret(
     epsilon: float,
     *,
     intercept: bool = False,
+    formula: str | None = None,
     rng: Seed = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -155,7 +156,7 @@ def running_regret(
 
     Parameters
     ----------
-    X, epsilon, intercept, rng
+    X, epsilon, intercept, formula, rng
         As in `shtarkov.NMLPredictor`.
     y : array_like, shape (T,)
     ax : matplotlib.axes.Axes, optional
@@ -166,14 +167,11 @@ def running_regret(
     >>> shtarkov.plot.running_regret([-2, -1, 1, 3], [0, 1, 1, 1], 0.5).get_xlabel()
     'round'
     """
-    problem = Problem.checked(X, as_nonnegative(epsilon, "epsilon"), None, intercept)
-    labels = as_labels(y, problem.data.size).values
-    predictor = NMLPredictor(problem.data.X, epsilon, intercept, rng)
-    losses = [0.0]
-    for label in labels.tolist():
-        one = predictor.predict()
-        losses.append(losses[-1] - math.log(one if label else 1 - one))
-        predictor.update(label)
+    epsilon = as_nonnegative(epsilon, "epsilon")
+    problem = Problem.checked(X, epsilon, None, intercept, y=y, formula=formula)
+    labels, intercept = problem.data.y, problem.data.intercept
+    ones = NMLPredictor(problem.data.X, epsilon, intercept, rng).play(labels)
+    losses = np.append(0, -np.cumsum(np.log(np.where(labels, ones, 1 - ones))))
     rounds = np.unique(np.linspace(1, problem.data.size, _CHECKPOINTS).round().astype(int))
     regrets = [
         losses[t]

@@ -46,14 +46,15 @@ class Classifier:
         """`shtarkov.code_length` of the scaled columns at this penalty."""
         from shtarkov._regret.regret import code_length  # late: it loads every method
 
+        return code_length(**self.scaled_problem(), epsilon=self.epsilon, rng=rng)
+
+    def scaled_problem(self) -> dict[str, Any]:
+        """The scaled columns with their labels, as arguments of `shtarkov.code_length`."""
         scaled, data, free = self._binary_training("the code length")
         if len(free):
             raise ValueError("the code length is not available with unpenalized columns")
-        options: dict[str, Any] = {} if data.counts is None else {"sample_weight": data.counts}
-        columns = scaled.dense() / scaled.unit
-        return code_length(
-            columns, data.y, self.epsilon, intercept=data.intercept, rng=rng, **options
-        )
+        rows: dict[str, Any] = {"X": scaled.dense() / scaled.unit, "y": data.y}
+        return rows | {"intercept": data.intercept, "sample_weight": data.counts}
 
     def state(self, with_rows: bool) -> State:
         """Plain values, for `from_state`."""

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import shtarkov
 from shtarkov._base.results import printable
 from shtarkov._cli.arguments import parser
-from shtarkov._cli.commands import run
 
 _KEYWORD = re.compile(r"\b(method|tol|checkpoint|executor)=(?:'(\w+)')?")
 
@@ -28,6 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parser().print_help(sys.stderr)
             return 2
         else:
+            from shtarkov._cli.commands import run  # late, so that --help is quick
+
             with warnings.catch_warnings(record=True) as caught:
                 notes = run(options)
             for note in notes + [str(warning.message) for warning in caught]:

@@ -1,58 +1,57 @@
-"""The four commands: each calls the library once and says how to show the result."""
+"""The commands: each calls the library once and says how to show the result."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import shtarkov
 from shtarkov._base.results import with_error
-from shtarkov._cli.dataset import Dataset, find_all, load, load_new_rows
+from shtarkov._cli.fit import fit
+from shtarkov._cli.inputs import Inputs, load
 from shtarkov._cli.output import (
     PICTURE_SUFFIXES,
+    Report,
     aligned,
-    as_json,
     fields_of,
+    show,
     write_csv,
     write_picture,
 )
 from shtarkov._data.checks import INTERCEPT
 
 _CONNECT_SECONDS = 10
-
-
-class _Report(NamedTuple):
-    fields: dict[str, Any]
-    text: str
-    draw: Callable[[], Any]
-    predictions: Sequence[Sequence[object]] = ()
+_TABLE: tuple[str, ...] = ("coef", "standard_error", "low", "high", "p_value")
+_TABLE += ("odds_ratio", "odds_ratio_low", "odds_ratio_high")
 
 
 def run(options: Namespace) -> list[str]:
     """Carry out a command. Return what the user should know about how the file was read."""
     _check_outputs(options)
-    data = load(options, labelled=options.command != "regret" or options.code_length)
-    command = {"regret": _regret, "fit": _fit, "select": _select, "diagnose": _diagnose}
-    unit = "bits" if options.bits else "nats"
+    formulas = [formula for _, formula in getattr(options, "models", ())]
+    data = load(options, options.command != "regret" or options.code_length, formulas)
+    command = {
+        "infer": _infer,
+        "compare": _compare,
+        "regret": _regret,
+        "fit": fit,
+        "select": _select,
+        "diagnose": _diagnose,
+    }
     level = shtarkov.instruction_set()  # this loads the core, whose threads can then be limited
     with ExitStack() as stack:
         if options.threads:
             from threadpoolctl import threadpool_limits
 
             stack.enter_context(threadpool_limits(options.threads))
-        report = command[options.command](options, data, unit)
-        if options.json:
-            about = {"unit": unit, "instruction_set": level, "design_columns": data.design.columns}
-            labels = {"target": data.target, "classes": data.classes} if data.classes else {}
-            print(as_json(report.fields | about | labels), flush=True)
-        else:
-            print(f"{report.text}\n\n{_describe(data, level)}", flush=True)
-        if report.predictions and options.output:
-            write_csv(options.output, report.predictions)
+        report = command[options.command](options, data)
+        about = {"unit": options.unit, "instruction_set": level, "design_columns": report.columns}
+        about |= {"target": data.target, "classes": data.classes} if data.classes else {}
+        show(report, about, _describe(data, report, level), options.json)
         if options.plot:
             write_picture(options.plot, report.draw)
     return data.notes
@@ -61,7 +60,7 @@ def run(options: Namespace) -> list[str]:
 def _check_outputs(options: Namespace) -> None:
     """Refuse before the work what would fail after it, or would overwrite the user's data."""
     paths = {flag: getattr(options, flag, None) for flag in ("predict", "checkpoint", "output")}
-    if paths["output"] and not paths["predict"]:
+    if paths["output"] and not paths["predict"] and options.command == "fit":
         raise ValueError("--output is for predictions; name the rows to predict with --predict")
     if paths["output"] and Path(options.output).suffix.lower() not in ("", ".csv", ".tsv", ".txt"):
         raise ValueError("--output writes text; end its name with .csv or .tsv")
@@ -77,18 +76,25 @@ def _check_outputs(options: Namespace) -> None:
             raise ValueError(f"{path} is an input too and would be lost; write to another file")
 
 
-def _describe(data: Dataset, level: str) -> str:
-    rows, columns = data.design.values.shape
-    lines = [("rows", str(rows)), ("features", str(columns)), ("instruction set", level)]
-    if data.classes:
-        lines.insert(2, ("class 1", f"{data.target} = {data.classes[1]}"))
-    return aligned(lines)
+def _describe(data: Inputs, report: Report, level: str) -> str:
+    lines = [("rows", data.size()), ("features", str(len(report.columns)))]
+    if len(data.classes) == 2:
+        lines.append(("class 1", f"{data.target} = {data.classes[1]}"))
+        lines.append(("class 0", f"{data.target} = {data.classes[0]}"))
+    return aligned([*lines, ("instruction set", level)])
 
 
-def _regret(options: Namespace, data: Dataset, unit: str) -> _Report:
-    inputs: Any = (data.design, data.labels) if options.code_length else (data.design,)
+def _regret(options: Namespace, data: Inputs) -> Report:
+    inputs: Any = (data.X, data.y) if options.code_length else (data.X,)
     name = "code_length" if options.code_length else "regret"
     shared = {key: getattr(options, key) for key in ("intercept", "method", "tol", "threads")}
+    shared |= data.arguments
+    if "sample_weight" in shared and not options.code_length:
+        shared["trials"] = shared.pop("sample_weight") * shared.get("trials", 1)
+    if options.positives is not None:
+        if options.code_length or options.plot:
+            raise ValueError("--positives does not go with --code-length or --plot")
+        shared["positives"] = options.positives
     with _cluster(options.scheduler) as executor:
         result = getattr(shtarkov, name)(
             *inputs,
@@ -100,8 +106,9 @@ def _regret(options: Namespace, data: Dataset, unit: str) -> _Report:
             checkpoint=options.checkpoint,
             **shared,
         )
-    fields = fields_of(result, unit)
-    lines = [(name.replace("_", " "), f"{with_error(fields['value'], fields['error'])} {unit}")]
+    fields = fields_of(result, options.unit)
+    length = f"{with_error(fields['value'], fields['error'])} {options.unit}"
+    lines = [(name.replace("_", " "), length)]
     lines += [(part, f"{fields[part]:.6g}") for part in ("fit", "complexity") if part in fields]
     lines.append(("method", result.method))
 
@@ -109,7 +116,8 @@ def _regret(options: Namespace, data: Dataset, unit: str) -> _Report:
         plot = getattr(shtarkov.plot, name)
         return plot(*inputs, options.epsilon or None, rng=options.seed, **shared)
 
-    return _Report(fields, aligned(lines), draw)
+    columns = data.coded_names(options.intercept, penalized=options.epsilon != 0)
+    return Report(fields, aligned(lines), columns, draw)
 
 
 @contextmanager
@@ -129,95 +137,74 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
         yield client.get_executor()
 
 
-def _fit(options: Namespace, data: Dataset, unit: str) -> _Report:
-    new_rows = load_new_rows(options, data) if options.predict else None
-    fit = _fit_by_code_length if options.radius is None else _fit_in_ball
-    model, report = fit(options, data, unit)
-    weights = dict(zip(data.design.columns, model.coef_[0].tolist(), strict=True))
-    offset = float(model.intercept_[0])
-    terms = [(INTERCEPT, offset)] * options.intercept + [*weights.items()]
-    table = aligned([("coefficient", "feature"), *((f"{w: .6g}", name) for name, w in terms)])
-    fields = {"coef_": weights, "intercept_": offset} | report.fields
-    report = report._replace(fields=fields, text=f"{table}\n\n{report.text}")
-    if new_rows is None:
-        return report
-
-    new_table, design = new_rows
-    data.notes.extend(f"{options.predict}: {note}" for note in new_table.notes)
-    chances = model.predict_proba(design.values)[:, 1].tolist()
-    labels = (data.classes[chance > 0.5] for chance in chances)
-    header = ("row", "probability", "prediction")
-    rows = [*zip(new_table.row_numbers, chances, labels, strict=True)]
-    if options.output:
-        return report._replace(predictions=[header, *rows])
-    fields["predictions"] = [dict(zip(header, row, strict=True)) for row in rows]
-    table = aligned([header, *((row, f"{chance:.6g}", label) for row, chance, label in rows)])
-    return report._replace(text=f"{report.text}\n\n{table}")
-
-
-def _fit_by_code_length(options: Namespace, data: Dataset, unit: str) -> tuple[Any, _Report]:
-    X, y, intercept = data.design.values, data.labels, options.intercept
-    model = shtarkov.MDLLogisticRegression(
-        options.epsilon, intercept, options.standardize, random_state=options.seed
-    ).fit(X, y)
-    fields: dict[str, Any] = {"epsilon_": model.epsilon_}
-    lines = [("epsilon", f"{model.epsilon_:.4g}")]
-    try:
-        if options.code_length:
-            names = ("code_length_", "code_length_error_")
-            length = fields_of({name: getattr(model, name) for name in names}, unit)
-            fields |= length
-            lines.append(("code length", f"{with_error(*length.values())} {unit}"))
-    except (shtarkov.LimitError, shtarkov.ToleranceError):
-        data.notes.append("the code length is left out: this table is past the limits of regret")
-
-    def draw() -> Any:
-        from shtarkov._data.scaling import Scaling
-
-        scaled = Scaling.of(X, intercept).apply(X) if options.standardize else X
-        return shtarkov.plot.code_length(
-            scaled, y, model.epsilon_ or None, intercept=intercept, rng=options.seed
-        )
-
-    return model, _Report(fields, aligned(lines), draw)
-
-
-def _fit_in_ball(options: Namespace, data: Dataset, unit: str) -> tuple[Any, _Report]:
-    X, y, intercept = data.design.values, data.labels, options.intercept
-    model = shtarkov.ConstrainedLogisticRegression(options.radius, intercept).fit(X, y)
-    names = ("norm_", "direction_", "on_boundary_")
-    fields = fields_of({name: getattr(model, name) for name in names}, unit)
-    bound = "yes" if model.on_boundary_ else "no"
-    text = aligned([("norm", f"{model.norm_:.6g}"), ("on the boundary", bound)])
-
-    def draw() -> Any:
-        return shtarkov.plot.diagnosis(shtarkov.diagnose(X, y, intercept, rng=options.seed))
-
-    return model, _Report(fields, text, draw)
-
-
-def _select(options: Namespace, data: Dataset, unit: str) -> _Report:
-    group_of = {feature.column: feature.column for feature in data.design.features}
-    grouped: set[str] = set()
-    for typed in options.groups:
-        group = find_all(data.table, [typed])
-        for name in group:
-            if name not in group_of or name in grouped:
-                raise ValueError(f"column {name!r} is no feature, or is in two --groups")
-            group_of[name] = group[0]
-        grouped.update(group)
-    groups = [group_of[feature.column] for feature in data.design.features for _ in feature.names]
+def _select(options: Namespace, data: Inputs) -> Report:
     result = shtarkov.select(
-        data.design, data.labels, groups=groups, rng=options.seed, progress=options.progress
+        data.X,
+        data.y,
+        groups=[data.terms([word]) for word in options.groups] or None,
+        keep=data.terms(options.keep) or None,
+        max_features=options.max_features,
+        rng=options.seed,
+        progress=options.progress,
+        **data.arguments,
     )
-    fields = fields_of(result, unit)
+    unit = options.unit
     in_unit = tuple(replace(subset, **fields_of(subset, unit)) for subset in result.ranking)
-    text = str(replace(result, ranking=in_unit)).replace("nats", unit, 1)
-    return _Report(fields, text, lambda: shtarkov.plot.ranking(result))
+    text = _in_unit(replace(result, ranking=in_unit), unit)
+    columns = data.coded_names(True, penalized=True)
+    return Report(fields_of(result, unit), text, columns, lambda: shtarkov.plot.ranking(result))
 
 
-def _diagnose(options: Namespace, data: Dataset, unit: str) -> _Report:
+def _diagnose(options: Namespace, data: Inputs) -> Report:
     result = shtarkov.diagnose(
-        data.design, data.labels, options.intercept, level=options.level, rng=options.seed
+        data.X,
+        data.y,
+        options.intercept,
+        level=options.level,
+        rng=options.seed,
+        progress=options.progress,
+        **data.arguments,
     )
-    return _Report(fields_of(result, unit), str(result), lambda: shtarkov.plot.diagnosis(result))
+    fields = fields_of(result, options.unit)
+    fields["separation"] = data.with_file_rows(fields["separation"])
+    return Report(
+        fields,
+        str(result),
+        _without_intercept(result.separation),
+        lambda: shtarkov.plot.diagnosis(result),
+    )
+
+
+def _infer(options: Namespace, data: Inputs) -> Report:
+    shared = {key: getattr(options, key) for key in ("method", "level", "intercept")}
+    result = shtarkov.infer(data.X, data.y, **shared, **data.arguments)
+    asked = {word: result.test(data.terms([word])) for word in options.test}
+    ratios = {name: getattr(result, name) for name in _TABLE[-3:]}
+    fields = fields_of(result, options.unit)
+    fields |= fields_of(ratios | {"tests": result.tests | asked}, options.unit)
+    fields["separation"] = data.with_file_rows(fields["separation"])
+    if options.output:
+        rows = zip(result.columns, *(fields[name] for name in _TABLE), strict=True)
+        write_csv(options.output, [("term", *_TABLE), *rows])
+    text = "\n".join(map(str, [result, *asked.values()]))
+    columns = _without_intercept(result.separation)
+    return Report(fields, text, columns, lambda: shtarkov.plot.forest(result))
+
+
+def _compare(options: Namespace, data: Inputs) -> Report:
+    if len(models := dict(options.models)) < len(options.models):
+        raise ValueError("two of the --models have the same name")
+    shared = {key: getattr(options, key) for key in ("epsilon", "threads", "progress")}
+    result = shtarkov.compare(data.X, data.y, models, rng=options.seed, **shared, **data.arguments)
+    fields = fields_of(result, options.unit)
+    lengths = {name: fields[name] for name in ("code_length", "error", "excess")}
+    text = _in_unit(replace(result, **lengths), options.unit)
+    return Report(fields, text, [*data.kinds], lambda: shtarkov.plot.comparison(result))
+
+
+def _in_unit(result: object, unit: str) -> str:
+    return str(result).replace("(nats)", f"({unit})", 1)
+
+
+def _without_intercept(found: "shtarkov.Separation") -> list[str]:
+    return [*map(str, found.columns[found.columns[:1] == (INTERCEPT,) :])]

@@ -7,18 +7,38 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shtarkov._base.atomic import write_whole
 from shtarkov._base.results import printable
-from shtarkov._cli.table import is_number
+from shtarkov._cli.spelling import is_number
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 # The fields that are lengths of codes, in any result.
 _IN_NATS = {"value", "error", "fit", "complexity", "naming", "code_length"}
-_IN_NATS |= {"code_length_", "code_length_error_"}
+_IN_NATS |= {"excess", "code_length_", "code_length_error_"}
+
+
+class Report(NamedTuple):
+    """A command's result. `later` computes what the rest must not wait for."""
+
+    fields: dict[str, Any]
+    text: str
+    columns: list[str]  # the model's, without the intercept
+    draw: Callable[[], Any]
+    later: Callable[[], tuple[dict[str, Any], str]] = lambda: ({}, "")
+
+
+def show(report: Report, about: dict[str, Any], description: str, in_json: bool) -> None:
+    """Print what is known at once, and then what takes longer."""
+    if not in_json:
+        print(report.text, flush=True)
+        print(*filter(None, [report.later()[1]]), "", description, sep="\n", flush=True)
+        return
+    print(_as_json(report.fields).removesuffix("\n}"), end=",", flush=True)
+    print(_as_json(report.later()[0] | about).removeprefix("{"), flush=True)
 
 
 def fields_of(result: Any, unit: str) -> dict[str, Any]:
@@ -28,7 +48,7 @@ def fields_of(result: Any, unit: str) -> dict[str, Any]:
         result = {name: getattr(result, name) for name in names if not name.startswith("_")}
     size = math.log(2) if unit == "bits" else 1.0
     return {
-        name: value / size if name in _IN_NATS else _plain(value, unit)
+        name: _plain(value / size if name in _IN_NATS else value, unit)
         for name, value in result.items()
     }
 
@@ -45,7 +65,7 @@ def _plain(value: object, unit: str) -> object:
     return value
 
 
-def as_json(fields: dict[str, Any]) -> str:
+def _as_json(fields: dict[str, Any]) -> str:
     """Return strict JSON, which has no infinite number: those become text."""
     return json.dumps(json.loads(json.dumps(fields), parse_constant=str), indent=2)
 

@@ -1,16 +1,15 @@
 """Checks of what comes with X: labels, counts and other columns of numbers."""
 
 import numbers
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shtarkov._base.types import Floats
-from shtarkov._data.columns import Factor, as_array, as_finite, read_column
-from shtarkov._data.columns import NotANumberError as NotANumberError
-from shtarkov._data.table import as_table, dense, index_of
+from shtarkov._data.columns import Factor, as_finite, read_column
+from shtarkov._data.table import index_of
 
 INTERCEPT = "intercept"
 # A count computed as a proportion times a total is whole to about this, relative to its size.
@@ -21,27 +20,11 @@ class TooManyClassesError(ValueError):
     """The labels have more than two classes."""
 
 
-class Features(NamedTuple):
-    """A finite, C-ordered matrix, which may be the caller's own memory, and its column names."""
-
-    values: Floats
-    names: Sequence[Hashable]
-
-
 class Labels(NamedTuple):
     """Labels as 0.0, 1.0, ..., and the classes that occur. Of two, the positive one is last."""
 
     values: Floats
     classes: NDArray[Any]
-
-
-def as_features(X: object) -> Features:
-    """Check a table of plain numbers."""
-    table = as_table(X)
-    if table.matrix is not None:
-        return Features(dense(table.numbers()), table.names)
-    table.columns(range(len(table.names)))
-    return Features(as_finite(as_array(X, "X").reshape(table.shape), "X", table.names), table.names)
 
 
 def as_vector(values: object, argument: str, size: int | None = None) -> Floats:
@@ -104,14 +87,6 @@ def as_labels(y: object, size: int, argument: str = "y", *, ordered: bool = True
     if len(classes) == 1 and (classes.dtype.kind == "U" or classes[0] > 0):
         codes = codes + 1
     return Labels(codes, classes)
-
-
-def as_two_classes(y: object, size: int) -> Labels:
-    """Check the labels of a batch fit, in which both classes must occur."""
-    labels = as_labels(y, size)
-    if len(labels.classes) < 2:
-        raise ValueError(f"y has only one class, {labels.classes[0].item()!r}, but a fit needs two")
-    return labels
 
 
 def as_label(label: object, played: int) -> bool:

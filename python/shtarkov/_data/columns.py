@@ -50,8 +50,8 @@ Column: TypeAlias = Floats | Factor
 def as_factor(cells: NDArray[Any]) -> Factor:
     """A factor with a level for each distinct number or text."""
     if cells.dtype.kind in "biuf":
-        values, codes = np.unique(cells, return_inverse=True)
-        return Factor(codes, tuple(values.tolist()))
+        values = np.unique(cells)
+        return Factor(np.searchsorted(values, cells), tuple(values.tolist()))
     position: dict[Level, int] = {}
     found = [position.setdefault(cell, len(position)) for cell in cells.tolist()]
     return Factor(np.array(found, np.intp), tuple(map(plain_level, position))).sorted()
@@ -135,8 +135,7 @@ def _from_arrow(column: Any) -> NDArray[Any] | Factor:
     import pyarrow as pa
 
     kinds = pa.types
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+    column = in_one_piece(column)
     kind = column.type
     if kinds.is_string_view(kind):
         column = column.cast(pa.large_string())
@@ -152,8 +151,16 @@ def _from_arrow(column: Any) -> NDArray[Any] | Factor:
     return np.fromiter(column.to_pylist(), object, len(column))
 
 
+def in_one_piece(column: Any) -> Any:
+    """An Arrow column as one array, copied only if it has several chunks."""
+    if not hasattr(column, "chunks"):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def arrow_factor(column: Any) -> Factor:
     """A dictionary array of Arrow's as a factor, with the levels in the dictionary's order."""
+    column = in_one_piece(column)
     values = column.dictionary.to_pylist()
     indices = column.indices
     if indices.null_count:

@@ -51,6 +51,12 @@ class ParsedFormula:
         self._names = {"x" * (unnamed and str(n).isdigit()) + str(n): n for n in names}
         for name in _FUNCTIONS.keys() & self._names:
             text = re.sub(rf"(?<![\w.`]){name}(?=\()", name + _CALLED, text)
+        # R's names, such as Sepal.Length, would be attributes in Python.
+        text = re.sub(
+            r"""`[^`]*`|"[^"]*"|'[^']*'|([^\W\d]\w*\.[\w.]*)""",
+            lambda found: f"`{found[1]}`" if found[1] in self._names else found[0],
+            text,
+        )
         with self._explained():
             if re.search("`[01]`", text):
                 raise FormulaicError("columns without names are called x0, x1, ...")

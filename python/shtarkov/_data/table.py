@@ -137,8 +137,7 @@ def from_arrow(table: Any) -> Table:
         if name not in index:
             declared = from_pandas and pa.types.is_dictionary(column.type)
             names.append(name)
-            whole = pa.chunked_array(column).combine_chunks() if declared else None
-            cells.append(arrow_factor(whole) if declared else column)
+            cells.append(arrow_factor(column) if declared else column)
     return Table(tuple(names), table.num_rows, cells=cells)
 
 

@@ -10,7 +10,8 @@ from shtarkov._base.errors import LimitError
 from shtarkov._base.migrations import State, Stored
 from shtarkov._base.types import Floats, Seed
 from shtarkov._data.basis import Design
-from shtarkov._data.checks import as_label, as_labels
+from shtarkov._data.checks import as_label, as_labels, refuse_reordered
+from shtarkov._data.table import index_of
 from shtarkov._predict import exact, grid, propagation, separable
 from shtarkov._predict.mixing import unit_design
 from shtarkov._predict.strategy import Strategy
@@ -45,6 +46,8 @@ class NMLPredictor(Stored):
         Has no effect, since no method draws anything.
     radius : float, optional
         A bound on the norm of those weights, in place of a penalty. Give it or ``epsilon``.
+    formula : str, optional
+        As in `regret`.
 
     Attributes
     ----------
@@ -83,9 +86,11 @@ class NMLPredictor(Stored):
         rng: Seed = None,
         *,
         radius: float | None = None,
+        formula: str | None = None,
     ) -> None:
         as_generator(rng)
-        problem = Problem.checked(X, epsilon, radius, intercept)
+        problem = Problem.checked(X, epsilon, radius, intercept, formula=formula)
+        self._index = index_of(X)  # of a pandas table, to check that of the labels; never stored
         self._strategy = _choose(problem)
         self._labels = np.zeros(problem.data.size)
         self._played = 0
@@ -129,6 +134,7 @@ class NMLPredictor(Stored):
         ``y`` has a label for each row, of any two classes; the later class counts as 1. Labels
         revealed before are forgotten, and afterwards all rounds have been played.
         """
+        refuse_reordered(self._index, {"y": y})
         labels = as_labels(y, self.horizon).values
         self.reset()
         probabilities = np.empty(self.horizon)
@@ -152,10 +158,12 @@ class NMLPredictor(Stored):
     __deepcopy__ = __copy__
 
     def _state(self) -> State:
-        return {**vars(self), "_strategy": _stored(self._strategy)}
+        state = {**vars(self), "_strategy": _stored(self._strategy)}
+        del state["_index"]
+        return state
 
     def _restore(self, state: State) -> None:
-        vars(self).update(state, _strategy=_restored(state["_strategy"]))
+        vars(self).update(state, _index=None, _strategy=_restored(state["_strategy"]))
 
     def __repr__(self) -> str:
         return f"NMLPredictor({self._played} of {self.horizon} rounds played, {self.method})"

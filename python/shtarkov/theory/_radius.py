@@ -11,7 +11,7 @@ from shtarkov._base.arguments import as_count, as_positive
 from shtarkov._base.errors import ToleranceError
 from shtarkov._base.migrations import Stored
 from shtarkov._base.results import Estimate
-from shtarkov._data.checks import as_features
+from shtarkov._data.dataset import Dataset
 from shtarkov._regret.regret import regret
 from shtarkov.theory._law import Law, LawName
 from shtarkov.theory._mean_sum import log_expected_sum
@@ -87,9 +87,9 @@ def design_radius_bounds(X: object, radius: float, **options: Any) -> Bounds:
     radius : float
         The bound on the norm of the weights, above zero.
     **options
-        ``intercept``, ``method``, ``tol``, ``rng`` and ``threads``, for `shtarkov.regret`. The
-        bounds allow for the error of each regret. They are loose, so past 20 rows the regrets are
-        sampled unless ``method`` or ``tol`` is given.
+        ``intercept``, ``formula``, ``trials``, ``method``, ``tol``, ``rng`` and ``threads``, for
+        `shtarkov.regret`. The bounds allow for the error of each regret. They are loose, so past
+        20 rows the regrets are sampled unless ``method`` or ``tol`` is given.
 
     Returns
     -------
@@ -103,11 +103,16 @@ def design_radius_bounds(X: object, radius: float, **options: Any) -> Bounds:
     >>> lower < shtarkov.regret(x, radius=2).value < upper
     True
     """
-    rows = as_features(X).values
-    if len(rows) > _MOST_ENUMERATED and options.get("tol") is None:
+    reading = {name: options.pop(name, None) for name in ("formula", "trials")}
+    intercept = options.pop("intercept", False)
+    data = Dataset.checked(X, intercept=intercept, penalized=True, whole_counts=True, **reading)
+    if data.total > _MOST_ENUMERATED and options.get("tol") is None:
         options.setdefault("method", "sample")
-    dimension = rows.shape[1] + bool(options.get("intercept"))
-    return _sandwich(lambda epsilon: regret(rows, epsilon, **options), len(rows), dimension, radius)
+    options |= {"intercept": data.intercept, "trials": data.counts}
+    dimension = len(data.names) + data.intercept
+    return _sandwich(
+        lambda epsilon: regret(data.matrix, epsilon, **options), int(data.total), dimension, radius
+    )
 
 
 def _sandwich(
