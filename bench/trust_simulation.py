@@ -13,7 +13,7 @@ def regimes(runs: int = 4000) -> None:
     rng = np.random.default_rng(0)
     rows = []
     # The regime is settled before any refit, so the refits are left out here.
-    with mock.patch("shtarkov._inference.diagnose.Simulation") as simulation:
+    with mock.patch("shtarkov._inference.diagnose.Bootstrap") as simulation:
         simulation.return_value.estimate.return_value = (None, None, None)
         for p in (5, 20):
             wrong, near = np.zeros((2, runs), dtype=bool)

@@ -31,6 +31,12 @@ FirthLoss::FirthLoss(const WhitenedRows& rows, bool penalized)
 
 double FirthLoss::shift() const { return penalized_ ? rows_.log_determinant_bound() / 2 : 0; }
 
+double FirthLoss::largest_variance() const {
+  P largest{};
+  for (const P& variances : variances_) largest = max(largest, variances);
+  return max_lane(largest);
+}
+
 double FirthLoss::evaluate(const double* w, double* gradient, double* hessian) {
   double value = sum_likelihood(w) + shift();
   if (hessian) std::ranges::copy(information_, hessian);

@@ -37,6 +37,8 @@ class FirthLoss {
   double margin(Index t) const { return margins_[t / lanes<P>][t % lanes<P>]; }
   double variance(Index t) const { return variances_[t / lanes<P>][t % lanes<P>]; }
 
+  double largest_variance() const;
+
   bool penalized() const { return penalized_; }
   const WhitenedRows& rows() const { return rows_; }
 

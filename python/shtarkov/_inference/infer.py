@@ -99,7 +99,7 @@ def infer(
     # Later tests read the rows again, by when the caller may have changed its own.
     offsets = None if given.offsets is None else given.offsets.copy()
     given = replace(given, matrix=given.matrix.copy(), labels=given.y.copy(), offsets=offsets)
-    found = investigate(given, merge=True)
+    found = investigate(given, merge=_seems_to_repeat(given))
     if len(found.kept) == 0:
         raise ValueError("the model has no coefficient to estimate: every column of X is zero")
 
@@ -135,6 +135,14 @@ def infer(
         given.encoding,
         model,
     )
+
+
+def _seems_to_repeat(data: Dataset) -> bool:
+    """If merging would halve the rows, some of the first 4 sqrt(n) are all but sure to be equal."""
+    if data.is_sparse or data.counts is not None:
+        return True
+    first = data.X[: 4 * math.isqrt(data.size)]
+    return len({row.tobytes() for row in first}) < len(first)
 
 
 def _method(found: Findings, method: str) -> Likelihood | SeparatedLikelihood | Exact:
