@@ -135,6 +135,16 @@ def profile(
     tests: list[list[int]],
     threads: int,
 ) -> _Profiles: ...
+def refit(
+    data: Dataset,
+    probabilities: Floats,
+    start: Floats,
+    tolerance: float,
+    seed: int,
+    first: int,
+    count: int,
+    threads: int,
+) -> Floats: ...
 def profile_separated(
     data: Dataset,
     infimum: float,

@@ -27,7 +27,7 @@ std::vector<MarginChange> moves_to_other_minima(const FirthLoss& loss) {
   const double cost = double(loss.rows().size()) * std::pow(loss.rows().dimension(), 2);
   const auto [most_rise, flat_share, most_moves] = cost < small_table ? lenient : strict;
   std::vector<MarginChange> moves;
- if (loss.largest_variance() < least_variance / 2) return moves;
+  if (loss.largest_variance() < least_variance / 2) return moves;
   for (Index t = 0; t < loss.rows().size(); ++t) {
     if (loss.variance(t) < least_variance / 2) continue;
     const double margin = loss.margin(t), count = loss.rows().count(t);

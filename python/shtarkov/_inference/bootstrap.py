@@ -1,75 +1,25 @@
 """What a fit says about the noise level, by refitting labels drawn from the probit model."""
 
 import math
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
-from shtarkov._base.native import threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.dataset import Dataset
 from shtarkov._run import costs
 from shtarkov._run.shards import Job, Runner
-from shtarkov._solver import minimize
 from shtarkov.probit import cover_probability, noise_level
 
 _PILOT_ROUNDS = (8, 12, 60)  # refits in each round that moves the simulation towards the data
 _IN_TAIL, _LEAST_REFITS = 4, 80  # a quantile rests on this many refits beyond it, and in all
 _SIGMA_STEP, _LARGEST_SIGMA = 1.2, 100  # the grid on which the bound is sought
 _REFIT_TOLERANCE = 1e-7  # far below the sampling error of a refit
-# Seconds for a refit. Below the first, threads only wait for the interpreter. Above the second, the
-# solver shares the rows among them.
-_WORTH_A_THREAD, _SHARES_ITS_ROWS = 1e-4, 2e-2
 # These two only shape the scale on which errors are compared: the refits correct for both.
 _SIGMA_TIMES_NORM = 1.75  # about sigma * target_norm(sigma), at any sigma
 _INFLATION = 0.22  # a fitted norm is about 1 + (p / n) sqrt(1 + this * norm^2) times too long
-
-
-class _Refits(Job):
-    """Each shard refits new labels, and gives the coefficients and then its two verdicts."""
-
-    def run(self, first: int, count: int, threads: int | None) -> Floats:
-        each = self.seconds / self.count
-        threads = min(threads_for(each * count, threads), count)
-        if threads < 2 or not _WORTH_A_THREAD < each < _SHARES_ITS_ROWS:
-            return self._refit(range(first, first + count), self.arguments[0].threads)
-        parts = np.array_split(np.arange(first, first + count), threads)
-        with ThreadPoolExecutor(threads) as pool:
-            return np.vstack([*pool.map(lambda part: self._refit(part.tolist(), 1), parts)])
-
-    def _refit(self, shards: Sequence[int], threads: int | None) -> Floats:
-        data, probabilities, start, seed = self.arguments
-        rng, rows = np.random.default_rng(seed), np.empty((len(shards), len(start) + 2))
-        stream: Any = rng.bit_generator
-        origin, data = stream.state, data.relabelled(np.empty(data.size))
-        data.threads = threads
-        for shard, row in zip(shards, rows, strict=True):
-            stream.state = origin
-            stream.advance(shard << 64)
-            drawn = _with_new_labels(data, probabilities, rng)
-            refit = minimize(drawn, start=start, tolerance=_REFIT_TOLERANCE)
-            row[:-2], row[-2], row[-1] = refit.w, refit.overlaps, refit.separated
-        return rows[:, data.intercept :]
-
-
-def _with_new_labels(data: Dataset, probabilities: Floats, rng: np.random.Generator) -> Dataset:
-    """Rows that count once are relabelled in place. Others split into failures and successes."""
-    if data.counts is None:
-        np.less(rng.random(data.size), probabilities, out=data.y)
-        return data
-    ones = rng.binomial(data.counts.astype(np.int64), probabilities)
-    counts: Floats = np.concatenate([data.counts - ones, ones])
-    labels, rows = np.divmod(present := np.flatnonzero(counts), data.size)
-    drawn = Dataset(
-        data.X[rows], data.intercept, labels * 1.0, counts[present], threads=data.threads
-    )
-    drawn.scaling = data.scaling
-    return drawn
 
 
 @dataclass
@@ -161,9 +111,16 @@ class Bootstrap:
         return ndtr(signal + sum(intercept)), start
 
     def _refit(self, probabilities: Floats, start: Floats, count: int) -> Floats:
+        """Rows of coefficients, then whether the labels overlap, and whether they separate."""
         seconds = count * costs.fit(self.data.size, len(start))
-        arguments = (self.data, probabilities, start, int(self._rng.integers(2**63)))
-        return self.runner.stack(_Refits("refit", arguments, count, seconds))
+        arguments = (
+            self.data,
+            probabilities,
+            start,
+            _REFIT_TOLERANCE,
+            int(self._rng.integers(2**63)),
+        )
+        return self.runner.stack(Job("refit", arguments, count, seconds))[:, self.data.intercept :]
 
 
 def _stabilized(norm: Floats | float) -> Floats:
