@@ -138,8 +138,7 @@ def exact() -> None:
     rng, rows = np.random.default_rng(2), []
     for size, width, strata, with_twin in (
         (40, 4, 1, True),
-        (100, 3, 1, True),
-        (60, 4, 1, True),
+        (45, 3, 1, True),
         (200, 6, 1, False),
         (2000, 4, 1, False),
         (100, 1, 50, False),

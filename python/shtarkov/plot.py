@@ -129,9 +129,10 @@ def code_length(
     best = totals.argmin()
     label = f"shortest drawn: {totals[best]:.1f} at $\\epsilon$ = {penalties[best]:.2g}"
     ax.plot(penalties[best], totals[best], "*", color="C3", markersize=12, label=label)
+    ax.axvline(penalties[best], color="C3", linestyle=":", linewidth=1)
     # The dip is about as deep as the complexity there, which may be a small part of the length.
     depth = max(totals[best] - fits[best], _LEAST_DEPTH)
-    top = min(totals[best] + 2 * depth, totals.max() + 0.3 * depth)
+    top = min(totals[best] + 1.2 * depth, totals.max() + 0.3 * depth)
     ax.set_ylim(max(totals[best] - 1.8 * depth, 0), top)
     if (first := int((totals < top).argmax())) > 1 and _marked(epsilon) is None:
         ax.set_xlim(right=penalties[first - 1])

@@ -68,7 +68,8 @@ def _draw_ranking(ax: Axes | None, names: list[str], rows: list[tuple[float, flo
             ax.errorbar(excess, places, xerr=errors, fmt="o", color=color)
     if (longest := rows[-1][0] - shortest) > 3 * _LINEAR_NATS:
         ax.set_xscale("symlog", linthresh=_LINEAR_NATS, linscale=1.5, subs=range(2, 10))
-        ax.set_xticks([0, 2, 5, *(10**k for k in range(1, len(str(int(longest)))))])
+        decades = [10**k for k in range(2, len(str(int(longest))))]
+        ax.set_xticks([0, 2, 5, 10, *([20, 50] if len(decades) < 2 else []), *decades])
         ax.xaxis.set_major_formatter("{x:,g}")
         ax.set_xlim(-0.5 - rows[0][1], 1.5 * longest)
     ax.set_xlabel(f"nats above the shortest code, {shortest:.1f}")
