@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import brentq, minimize
+from scipy.sparse import csr_array
 from scipy.special import expit, xlogy
 from scipy.stats import chi2
 
@@ -259,6 +260,20 @@ def test_a_result_keeps_its_own_rows_and_a_pickle_keeps_none():
     assert loaded.test("site") == original.test("site")
     with pytest.raises(ValueError, match="a pickle does not hold"):
         loaded.test(["age", "site"])
+
+
+def test_a_column_of_ones_called_intercept_shifts_no_test():
+    X, y = clinic()
+    assert infer(X.assign(intercept=1), y).test(["age"]) == infer(X, y).test(["age"])
+
+
+def test_more_columns_than_rows_and_sparse_rows():
+    X, y = simulated(11, 8, 20)
+    result = infer(csr_array(X), y)
+    np.testing.assert_allclose(
+        np.c_[np.ones(8), X[:, :7]] @ result.coef[:8], np.log(3) * (2 * y - 1)
+    )
+    assert result.separation.aliased == tuple(range(7, 20))
 
 
 def test_models_with_only_an_intercept_or_with_none():

@@ -160,7 +160,10 @@ class Inference(Stored):
         others = [name for name in given if name not in wanted]
         wanted |= {encoding.names[j] for j in encoding.positions(others, "test")}
         found = self.separation
-        kept = [name for name in found.columns if name not in found.aliased]
+        kept = list(found.columns[::-1])
+        for name in found.aliased:  # from the end: a constant column may share the intercept's name
+            kept.remove(name)
+        kept.reverse()
         if not (columns := tuple(name for name in kept if name in wanted)):
             cause = f"{listed(given)} is aliased" if given else "no name was given"
             raise ValueError(f"there is nothing to test: {cause}")
