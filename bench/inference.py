@@ -149,13 +149,13 @@ def exact() -> None:
         y = rng.logistic(size=size) < (X - 0.5) @ np.linspace(1, -1, width)
         X = np.c_[X, np.eye(strata)[np.arange(size) % strata, 1:]]
         ours = best_seconds(partial(infer, X, y, method="exact"), budget=0.1)
-        cells = ["out of reach", ""]
+        cells = ["not run", ""]
         if with_twin:
             twin = best_seconds(partial(reference.exact_table, X, y), budget=0.05, repeats=1)
             cells = [show_seconds(twin), f"**{twin / ours:,.0f}×**"]
         rows.append([f"{size:,}", width, strata, show_seconds(ours), *cells])
     header = ["rows", "binary columns", "strata", "`infer`", "twin", "ratio"]
-    note = "The whole table, strata included, on one thread. The twin counts in a Python dict."
+    note = "The whole table, strata included, on one thread. The twin counts in a dict."
     write_table("infer-exact", header, rows, note)
 
 
@@ -195,7 +195,7 @@ def rankings() -> None:
     for name, (data, trials, formulas) in studies.items():
         call = partial(compare, *data, dict(enumerate(formulas)), trials=trials, rng=0)
         times = (
-            best_seconds(partial(call, epsilon=epsilon), budget=0.1, repeats=1)
+            best_seconds(partial(call, epsilon=epsilon), budget=0.2, repeats=2)
             for epsilon in ("auto", 0)
         )
         rows.append([name, *map(show_seconds, times)])

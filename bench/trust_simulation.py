@@ -7,14 +7,14 @@ import numpy as np
 
 from bench.harness import write_table
 from shtarkov import diagnose, probit
+from shtarkov._inference.bootstrap import Bootstrap
 
 
 def regimes(runs: int = 4000) -> None:
     rng = np.random.default_rng(0)
     rows = []
     # The regime is settled before any refit, so the refits are left out here.
-    with mock.patch("shtarkov._inference.diagnose.Bootstrap") as simulation:
-        simulation.return_value.estimate.return_value = (None, None, None)
+    with mock.patch.multiple(Bootstrap, estimate=lambda *_: (None,) * 3, bound=lambda *_: None):
         for p in (5, 20):
             wrong, near = np.zeros((2, runs), dtype=bool)
             for run in range(runs):

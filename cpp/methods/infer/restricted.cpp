@@ -3,7 +3,6 @@
 #include "methods/infer/other_minima.hpp"
 
 namespace shtarkov {
-
 namespace {
 
 // The penalty's Hessian may be some evaluations old. This is more than it is then off by, unless
@@ -99,7 +98,6 @@ double Restricted::evaluate(const double* v, double* gradient, double* hessian) 
     project_hessian(hessian);
     if (damping > most_damping) break;
   }
-
   return value;
 }
 
