@@ -137,7 +137,7 @@ def test_threads_and_progress_change_no_bit(capsys):
     X, y = probit.sample(6000, 8, 0.5, rng=12)
     one = diagnose(X, y, level=0.8, rng=0, threads=1)
     assert diagnose(X, y, level=0.8, rng=0, threads=3, progress=True).sigma == one.sigma
-    assert "shard" in capsys.readouterr().err
+    assert "so far" in capsys.readouterr().err
 
 
 def test_tiny_tables_give_no_nan():

@@ -198,7 +198,8 @@ def diagnose(
         margins[rows] = (2 * data.y - 1) * (white @ fit.coef + fit.intercept) / (length or 1)
         norm = math.inf if report.kind == "complete" else length
         direction = fit.coef / length if length else np.eye(1, len(fit.coef))[0]
-        noise = _measure_noise(Bootstrap(data, direction, length, runner), norm, level)
+        with runner:
+            noise = _measure_noise(Bootstrap(data, direction, length, runner), norm, level)
     facts = (level, round(given.total), n_features, norm, margins[found.merged_into])
     return Diagnosis(report, *noise, *facts, given.counts)
 
