@@ -8,6 +8,7 @@ import math
 import os
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -176,6 +177,20 @@ def test_a_frequency_table_totals_and_rows_with_gaps_give_the_same_fit(run):
             ]
         )
     np.testing.assert_allclose(lengths[1:], [lengths[0]] * 2, rtol=1e-9)
+
+
+def test_a_thousand_levels_are_never_expanded(run):
+    rng = np.random.default_rng(0)
+    towns = np.strings.add("town ", rng.integers(1000, size=150_000).astype(str))
+    table = pd.DataFrame({"x": rng.normal(size=len(towns)).round(5), "town": towns})
+    table.assign(y=table.x > rng.logistic(size=len(towns))).to_csv("towns.csv", index=False)
+    tracemalloc.start()
+    coef = run("fit", "--json", file="towns.csv")["coef_"]
+    refusal = run("diagnose", file="towns.csv", status=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(coef) == 1001 and coef["x"] == pytest.approx(1, abs=0.03) and "limit" in refusal
+    assert peak < 0.05 * 8 * 1001 * len(towns)
 
 
 def test_infer(run):

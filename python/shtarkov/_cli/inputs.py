@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from shtarkov._cli.faults import Fault, Variable, kept_rows, refuse_faults
 from shtarkov._cli.files import read_sheet
@@ -107,6 +108,7 @@ def load(options: Namespace, labelled: bool, formulas: Sequence[str] = ()) -> In
         if not (features or formulas):
             raise ValueError("no feature is left; check --target, --columns and --separator")
 
+    pa.default_memory_pool().release_unused()
     chosen = slice(None) if len(rows) == len(sheet.row_numbers) else rows
     columns = {feature.name: take(feature.values, chosen) for feature in features}
     notes = [*sheet.notes, *filter(None, [dropped])]

@@ -81,19 +81,17 @@ def _screen_feature(variable: Variable, declared: bool, asked_for: bool, alone: 
 
 
 def _is_identifier(name: str, values: Any, alone: bool) -> bool:
-    if values[0] % 1 > 0:
+    if _KEY.search(name):
+        return not (values % 1 > 0).any()
+    is_serial = bool(_SERIAL.fullmatch(name))
+    if not is_serial and (alone or (np.diff(values[:_COUNTED_ROWS]) <= 0).any()):
         return False
     values = values[np.isfinite(values)]
+    if (values % 1).any() or not len(np.unique(values)) == len(values) > 2:
+        return False
     steps = np.diff(values)
-    counts = not alone and len(values) >= _COUNTED_ROWS and (steps > 0).all()
-    return (
-        bool(
-            _KEY.search(name)
-            or (counts and np.mean(steps == 1) >= _COUNTED_SHARE)
-            or (_SERIAL.fullmatch(name) and len(np.unique(values)) == len(values) > 2)
-        )
-        and not (values % 1).any()
-    )
+    counts = len(values) >= _COUNTED_ROWS and np.mean(steps == 1) >= _COUNTED_SHARE
+    return is_serial or bool(counts)
 
 
 def _near_twins(name: str, column: Factor) -> list[Fault]:

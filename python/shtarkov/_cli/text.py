@@ -150,9 +150,8 @@ def _read_body(rest: Any, width: int, above: int, parse: Any, convert: Any) -> t
             raise _ragged(
                 above + odd[-1].number, odd[-1].actual_columns, f"others have {width}"
             ) from None
-    numbers = above + np.delete(
-        np.arange(1, len(table) + len(odd) + 1), [r.number - 1 for r in odd]
-    )
+    numbers = np.arange(above + 1, above + 1 + len(table) + len(odd))
+    numbers = np.delete(numbers, [row.number - 1 for row in odd]) if odd else numbers
     filled = np.zeros(len(table), bool)
     for column in table.columns:
         if not filled.all():

@@ -2,9 +2,11 @@
 
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from shtarkov._cli.cells import read_cells
 from shtarkov._cli.faults import DROP, Fault, Variable
@@ -20,7 +22,15 @@ def read_variables(
     sheet: Sheet, roles: Mapping[str, str], options: Namespace
 ) -> dict[str, Variable]:
     """Read columns. A role is "number", "factor", "truth", "label" for the target, or "any"."""
-    return {name: _read(sheet, name, role, options) for name, role in roles.items()}
+
+    def read(name: str) -> Variable:
+        variable = _read(sheet, name, roles[name], options)
+        if sheet.marks:  # a text file's cells are not needed again
+            sheet.columns[name] = None
+        return variable
+
+    with ThreadPoolExecutor(options.threads or pa.cpu_count()) as pool:
+        return dict(zip(roles, pool.map(read, roles), strict=True))
 
 
 def _read(sheet: Sheet, name: str, role: str, options: Namespace) -> Variable:
@@ -67,7 +77,9 @@ def _read(sheet: Sheet, name: str, role: str, options: Namespace) -> Variable:
             texts = Factor(Factor(found.codes_in(values), labels).codes_in(levels), levels, True)
     if texts.levels:
         return Variable(name, texts, "factor", faults, coded)
-    return Variable(name, np.where(coded, np.nan, numbers), "number", faults, coded)
+    return Variable(
+        name, np.where(coded, np.nan, numbers) if codes else numbers, "number", faults, coded
+    )
 
 
 def _missing_codes(name: str, typed: Sequence[str]) -> list[str]:
