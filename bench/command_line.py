@@ -53,7 +53,7 @@ def run_program(source: str) -> None:
 
 def compare(name: str, path: Path, flags: str, call: str) -> list[str]:
     both = programs(path, flags, call)
-    ours, theirs = (best_seconds(partial(run_program, program), repeats=2) for program in both)
+    ours, theirs = (best_seconds(partial(run_program, program), repeats=3) for program in both)
     memory = " / ".join(f"{peak_megabytes(program):.0f}" for program in both)
     times = show_seconds(ours), show_seconds(theirs)
     return [f"`{flags}`", name, *times, f"{theirs / ours:.1f}x", memory]

@@ -149,6 +149,7 @@ REFUSED = {
     "no rows of data below the header": text(ROWS[:1]),
     "no rows of data": "",
     "pass its --encoding": CLEAN.encode("cp1252"),
+    "is not utf-8 text": "a,y\n1,0\n".encode("utf-16-le"),
     "cannot tell whether row 1": "0,1,2\n0.5,0.25,1\n1.5,0.75,0\n",
     "cannot tell whether row 2": "dose\n1,5\n2,5\n3,25\n",
 }

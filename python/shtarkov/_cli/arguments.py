@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import math
 import re
 from collections.abc import Callable
 from typing import NoReturn
@@ -152,7 +153,11 @@ def _fit(command: argparse.ArgumentParser) -> None:
     _switch(model.add_argument, "--code-length", "report it, after the rest", default=True)
     _names(model.add_argument, "--unpenalized", "features that pay no penalty")
     model.add_argument(
-        "--class-weight", metavar="LABEL=W", nargs="+", help="a weight for each class, or balanced"
+        "--class-weight",
+        type=class_weight,
+        metavar="LABEL=W",
+        nargs="+",
+        help="a weight for each class, or balanced",
     )
     new = command.add_argument_group("predictions")
     new.add_argument("--predict", metavar="FILE", help="a second table with the same features")
@@ -280,6 +285,12 @@ def named_formula(text: str) -> tuple[str, str]:
         depth += (piece == "(") - (piece == ")")
         pieces[place] = "+" if piece == "," and not depth else piece
     return name.strip(), "".join(pieces).strip() or "1"
+
+
+def class_weight(text: str) -> tuple[str, float]:
+    """Read LABEL=WEIGHT, or the word balanced."""
+    label, _, weight = text.rpartition("=")
+    return (text, math.nan) if text == "balanced" else (label, float(weight))
 
 
 def count(text: str) -> int:

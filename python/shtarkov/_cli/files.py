@@ -32,15 +32,18 @@ def read_sheet(path: str, kind: str | None, options: Namespace, as_text: Sequenc
 
 
 def _as_utf8(content: bytes, encoding: str) -> bytes:
-    if encoding == "utf-8" and content.isascii():  # spares a large file two copies
-        return content
-    try:
-        return content.decode(encoding).removeprefix("\ufeff").encode()
-    except UnicodeError:
-        raise ValueError(
-            f"this is not {encoding} text; save it as UTF-8, or pass its --encoding "
-            "(such as cp1252 or utf-16) or its --format"
-        ) from None
+    advice = (
+        f"this is not {encoding} text; save it as UTF-8, or pass its --encoding "
+        "(such as cp1252 or utf-16) or its --format"
+    )
+    if not (encoding == "utf-8" and content.isascii()):  # which spares a large file two copies
+        try:
+            content = content.decode(encoding).removeprefix("\ufeff").encode()
+        except UnicodeError:
+            raise ValueError(advice) from None
+    if b"\0" in content[:2]:  # UTF-16 with no byte-order mark is valid UTF-8
+        raise ValueError(advice)
+    return content
 
 
 def _unreadable(kind: str, error: Exception) -> ValueError:

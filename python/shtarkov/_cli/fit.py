@@ -1,5 +1,6 @@
 """The `fit` command. It calls what the estimators call, and so does not wait for scikit-learn."""
 
+import math
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
@@ -73,11 +74,9 @@ def _by_code_length(options: Namespace, given: Inputs, data: Dataset) -> _Model:
 
     epsilon = None if options.epsilon == "auto" else as_nonnegative(options.epsilon, "epsilon")
     if options.class_weight:
-        pairs = (word.rpartition("=") for word in options.class_weight)
-        balanced = options.class_weight == ["balanced"]
-        wanted = "balanced" if balanced else {label: float(weight) for label, _, weight in pairs}
-        classes = np.array(given.classes)
-        data = with_class_weights(replace(data, classes=classes), wanted)
+        balanced = any(math.isnan(weight) for _, weight in options.class_weight)
+        wanted = "balanced" if balanced else dict(options.class_weight)
+        data = with_class_weights(replace(data, classes=np.array(given.classes)), wanted)
     free = data.encoding.positions(given.terms(options.unpenalized), "--unpenalized")
     model = fit_classifier(data, epsilon, options.standardize, free)
 

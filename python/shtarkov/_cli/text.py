@@ -40,6 +40,7 @@ def read_text(
         content = re.sub(rb"(?:^|(?<=[\r\n%b])) +\"" % re.escape(separator.encode()), b'"', content)
 
     lines = _first_lines(content, _HEAD_LINES + (header_row or 0))
+    csv.field_size_limit(_BLOCK_BYTES)
     reader = csv.reader(lines, delimiter=separator)
     rows = enumerate(([cell.strip() for cell in row] for row in reader), 1)
     head = [Row(number, cells, reader.line_num) for number, cells in rows if any(cells)]
