@@ -143,6 +143,10 @@ REFUSED = {
         f"{i},{i % 3}.5,{i // 15}\n" for i in range(30) if i != 7
     ),
     "row 2 has 3 cell(s) but row 1 has 2": "dose,y\n1,5,0\n2,5,1\n3,25,0\n",
+    "'index' looks like an identifier": with_column("index", [0, 1, 2, 3] * 2),
+    "'share' holds numbers as text or with a unit": with_column(
+        "share", [f"{i}.5%" for i in range(8)]
+    ),
     "'who' has 8 different texts": with_column("who", "abcdefgh"),
     "'Total' looks like a summary": with_column("site", [*"abababa", "Total"]),
     "row 2, column 'pay': '1,200' may hold": with_column("pay", ['"1,200"', *[950] * 7]),
@@ -340,6 +344,7 @@ def test_a_frequency_table_is_not_taken_for_rows(read):
 def test_labels(read):
     signs = read("x,y\n1,+\n2,-\n4,+\n")
     assert signs.shown == ("-", "+") and signs.labels.tolist() == [1, 0, 1]
+    assert "classes" not in read("x,y\n1,0\n2,1\n4,\n")
     coded = "x,y\n1,1\n2,2\n4,-9\n8,2\n"
     assert "class 0 is made of '-9', '1'" in read(coded, "--positive", "2").notes
     dropped = read(coded, "--positive", "2", "--missing", "-9")
@@ -352,6 +357,8 @@ def test_a_formula_reads_only_its_columns(read):
     data = read(content, "--formula", "smoker ~ dose * outcome")
     assert data.names == ("dose", "outcome", "dose:outcome") and data.shown == ("false", "true")
     assert "'patient_id' looks like an identifier" in read(content, "--formula", ".")
+    assert "'outcome', which is the target" in read(content, "--formula", "dose + outcome")
+    assert "--trials" in read(content, "--formula", "cbind(dose, âge) ~ smoker")
 
 
 def test_npy(read, tmp_path):

@@ -155,6 +155,13 @@ def test_a_stored_encoding_codes_new_rows_as_it_did_the_first(formula, penalized
         encoding.encode(FRAME.assign(dose="1"))
 
 
+def test_new_rows_are_taken_by_their_values_whatever_their_names_and_types():
+    frame = pd.DataFrame({"format": DOSE, "toarray": Y})
+    encoding = labelled(frame, frame[["toarray"]]).encoding
+    for new in (frame, frame.astype("category")):
+        assert np.array_equal(encoding.encode(new, check_finite=False), frame)
+
+
 def test_trials_weights_and_repeated_rows_merge_to_the_same_rows():
     successes, trials = np.array([0, 2, 1, 3, 0, 1]), np.array([2, 2, 4, 5, 0, 1])
     counts = np.r_[successes, trials - successes]

@@ -126,8 +126,13 @@ def _target_and_formula(
     sheet: Sheet, options: Namespace, claimed: Collection[str], labelled: bool
 ) -> tuple[str | None, str | None]:
     left, tilde, formula = (options.formula or "").partition("~")
-    if not tilde or "(" in left:
+    if not tilde:
         left, formula = "", options.formula
+    elif "(" in left and left.strip(" `") not in sheet.columns:
+        raise ValueError(
+            "the left of --formula must be one column; for successes out of totals, name the "
+            "successes there and the totals in --trials"
+        )
     targets = {sheet.find(name) for name in (options.target, left.strip(" `")) if name}
     if len(targets) > 1:
         raise ValueError("--target and the left of --formula name different columns")
@@ -150,10 +155,13 @@ def _feature_names(
     if formulas:
         from shtarkov._data.formula import ParsedFormula
 
-        parsed = [ParsedFormula(formula, names, True) for formula in formulas]
-        names = [name for name in names if any(name in each.variables for each in parsed)]
+        parsed = [ParsedFormula(formula, [*sheet.columns], True) for formula in formulas]
+        used = {str(name) for each in parsed for name in each.variables}
         text = " ".join(formulas)  # a column that only "." brings in has not been named
-        asked_for += [name for name in names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
+        typed = [name for name in used if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", text)]
+        for name in {*typed} - {*names}:
+            raise ValueError(f"the model uses {name!r}, which is the target, a count or left out")
+        names, asked_for = [name for name in names if name in used], asked_for + typed
     return names, {*asked_for}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from shtarkov._cli.faults import Fault, Variable
 from shtarkov._cli.sheet import Sheet
-from shtarkov._cli.spelling import TRUTH, folded, is_plain_number
+from shtarkov._cli.spelling import TRUTH, folded, is_number, is_plain_number
 from shtarkov._cli.variables import as_truth
 from shtarkov._data.columns import Factor, spelled
 from shtarkov._data.repeats import equal_rows
@@ -22,6 +22,8 @@ _SERIAL = re.compile(
     r"[\W_]*(id|no|nr|num|number)?\.?",
     re.IGNORECASE,
 )
+_INDEX = re.compile(r"index|level_\d+|row[\W_]?(names?)?", re.IGNORECASE)
+_UNIT_SIGNS = re.compile(r"[%$€£¥\s]")
 _COUNTED_ROWS = 20  # a shorter run 1, 2, 3, ... is more likely a dose than a row number
 _COUNTED_SHARE = 0.9  # of a counter's steps are 1; the others are rows that were deleted
 _UNNAMED = re.compile(r"unnamed:? \d+(\.\d+)?", re.IGNORECASE)
@@ -67,13 +69,16 @@ def _screen_feature(variable: Variable, declared: bool, asked_for: bool, alone: 
         return
     rows = int(np.count_nonzero(column.codes >= 0))
     if len(levels) > max(rows / 2, min(rows - 1, 10), 2) or _KEY.search(name):
+        if all(is_number(_UNIT_SIGNS.sub("", level)) for level in levels) and not _KEY.search(name):
+            cause = f"holds numbers as text or with a unit, as in {levels[0]!r}: save them plain"
+            variable.faults.append(Fault(cause))
+            return
         cause = (
             f"has {len(levels)} different texts in {rows} rows ({listed(levels, 2)}), like an "
             "identifier (check --separator, or name it in --categorical to use it)"
         )
-        variable.faults.append(
-            Fault(cause, remedy=("--categorical", name) if asked_for else exclude)
-        )
+        remedy = ("--categorical", name) if asked_for else exclude
+        variable.faults.append(Fault(cause, remedy=remedy))
     elif all(folded(level) in TRUTH for level in levels):
         as_truth(variable)
     else:
@@ -83,6 +88,9 @@ def _screen_feature(variable: Variable, declared: bool, asked_for: bool, alone: 
 def _is_identifier(name: str, values: Any, alone: bool) -> bool:
     if _KEY.search(name):
         return not (values % 1 > 0).any()
+    # reset_index() after a concat gives a counter that starts again.
+    if _INDEX.fullmatch(name) and 2 * np.count_nonzero(np.diff(values) == 1) > len(values):
+        return True
     is_serial = bool(_SERIAL.fullmatch(name))
     if not is_serial and (alone or (np.diff(values[:_COUNTED_ROWS]) <= 0).any()):
         return False

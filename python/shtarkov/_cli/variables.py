@@ -120,6 +120,8 @@ def as_classes(variable: Variable, rows: Any) -> Factor:
     """The labels in some rows, in any letter case. They are sorted unless they have an order."""
     column = variable.values
     found = column.take(rows) if isinstance(column, Factor) else as_factor(column[rows])
+    if not isinstance(column, Factor) and np.isnan(found.levels[-1:]).any():  # a fault of its own
+        found = Factor(found.codes_in(found.levels[:-1]), found.levels[:-1])
     keys = [folded(spelled(level)) for level in found.levels]
     spellings: dict[str, str] = {}
     for key, level in zip(keys, map(spelled, found.levels), strict=True):

@@ -79,7 +79,7 @@ def as_array(values: Any, argument: str) -> NDArray[Any]:
     """Anything that NumPy can read, with None for a masked cell."""
     if type(values) is np.ndarray:
         return values
-    if hasattr(values, "toarray"):
+    if comes_from("scipy.sparse", ["sparray", "spmatrix"], values):
         raise TypeError(f"{argument} must not be sparse: pass {argument}.toarray()")
     if isinstance(values, np.ndarray) and isinstance(values, np.ma.MaskedArray):  # np.ma is lazy
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from shtarkov._base.types import Positions
-from shtarkov._data.columns import Column, Factor, Level, as_factor, spelled
+from shtarkov._data.columns import Column, Factor, Level, as_factor, comes_from, spelled
 from shtarkov._data.table import Matrix, Table, as_table, dense, listed, suggestion, take
 from shtarkov._data.terms import Term
 
@@ -58,7 +58,7 @@ class Encoding:
         call again for the message. Sparse rows may then be unsorted, or store a cell twice.
         """
         unchecked = not (check_finite or self.levels or self.formula)
-        plain = type(X) is np.ndarray or getattr(X, "format", None) == "csr"
+        plain = type(X) is np.ndarray or comes_from("scipy.sparse", ["csr_array", "csr_matrix"], X)
         shaped = plain and X.shape[1:] == (len(self.variables),) and X.shape[0]
         if unchecked and shaped and X.dtype == np.float64:
             return np.ascontiguousarray(X) if type(X) is np.ndarray else X
@@ -163,12 +163,15 @@ class Encoding:
         """A column of new rows, with the kind and the levels that it had in the first."""
         name = self.variables[j]
         if j not in self.levels:
-            if isinstance(column, Factor):
+            if not isinstance(column, Factor):
+                return column
+            if any(isinstance(level, str) for level in column.take().levels):
                 raise ValueError(
-                    f"X has text or categories, such as {column.levels[column.codes[0]]!r}, "
-                    f"at row 0, column {name!r}, where the model was fitted to numbers"
+                    f"X has text, such as {column.levels[column.codes[0]]!r}, in column {name!r}, "
+                    "where the model was fitted to numbers"
                 )
-            return column
+            column = column.take()
+            return np.array(column.levels, np.float64)[column.codes]
         levels = self.levels[j]
         given = column if isinstance(column, Factor) else as_factor(column)
         codes = given.codes_in(levels)
