@@ -151,7 +151,6 @@ assert os.wait()[1] == 0
         lambda: shtarkov.MDLLogisticRegression().fit(X := rows(8000, 600), X[:, :100].argmax(1)),
         lambda: shtarkov.diagnose(rows(20_000, 100), np.arange(20_000) % 2),
         lambda: shtarkov.NMLPredictor(rows(3000, 150), 0.5).play(np.arange(3000) % 2),
-        lambda: shtarkov.regret(rows(3000, 3000)[:, :190].repeat(16, axis=1), 0.5, threads=1),
         lambda: shtarkov.polarizer.regret(rows(34, 1), method="enumerate", threads=1),
         lambda: shtarkov.theory.average_regret(200, 10, 0.1, tol=1e-3),
     ],
@@ -164,24 +163,33 @@ assert os.wait()[1] == 0
         "classifier",
         "diagnose",
         "predictor",
-        "reduction",
         "polarizer",
         "theory",
     ],
 )
 def test_ctrl_c_stops_a_long_call_within_a_second_of_work(call):
+    assert_stops(call, after=0.15)
+
+
+@pytest.mark.parametrize("after", [0.1, 1.0])
+def test_ctrl_c_stops_the_reduction_of_a_large_table(after):
+    X = rows(3000, 1900)
+    assert_stops(lambda: shtarkov.regret(X, 0.5, threads=1), after)
+
+
+def assert_stops(call, after):
     # Both clocks count processor time, so a busy machine changes nothing.
     previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
     started = time.process_time()
     try:
         with threadpool_limits(1), pytest.raises(KeyboardInterrupt):
             started = time.process_time()
-            signal.setitimer(signal.ITIMER_PROF, 0.15)
+            signal.setitimer(signal.ITIMER_PROF, after)
             call()
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
-    assert time.process_time() - started < 1.15
+    assert time.process_time() - started < after + 1
 
 
 def shown(reader, writer, seconds):
