@@ -168,28 +168,35 @@ assert os.wait()[1] == 0
     ],
 )
 def test_ctrl_c_stops_a_long_call_within_a_second_of_work(call):
-    assert_stops(call, after=0.15)
-
-
-@pytest.mark.parametrize("after", [0.1, 1.0])
-def test_ctrl_c_stops_the_reduction_of_a_large_table(after):
-    X = rows(3000, 1900)
-    assert_stops(lambda: shtarkov.regret(X, 0.5, threads=1), after)
-
-
-def assert_stops(call, after):
     # Both clocks count processor time, so a busy machine changes nothing.
     previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
     started = time.process_time()
     try:
         with threadpool_limits(1), pytest.raises(KeyboardInterrupt):
             started = time.process_time()
-            signal.setitimer(signal.ITIMER_PROF, after)
+            signal.setitimer(signal.ITIMER_PROF, 0.15)
             call()
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
-    assert time.process_time() - started < after + 1
+    assert time.process_time() - started < 1.15
+
+
+@pytest.mark.parametrize(("columns", "after"), [(3000, 0.05), (1900, 1.0)])
+def test_ctrl_c_stops_a_large_table_in_its_refusal_or_its_reduction(columns, after):
+    # In a process of its own, since the abandoned eigenproblem runs on for a while.
+    run(f"""
+X = rows(3000, {columns})
+signal.signal(signal.SIGPROF, signal.default_int_handler)
+started = time.process_time()
+try:
+    signal.setitimer(signal.ITIMER_PROF, {after})
+    shtarkov.regret(X, 0.5, threads=1)
+except KeyboardInterrupt:
+    assert time.process_time() - started < {after} + 1
+else:
+    raise AssertionError("it was not interrupted")
+""")
 
 
 def shown(reader, writer, seconds):

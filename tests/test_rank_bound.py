@@ -9,7 +9,7 @@ from shtarkov._regret import rank_bound
 from shtarkov._regret.problem import Problem
 
 
-@pytest.mark.parametrize("call", [shtarkov.NMLPredictor])
+@pytest.mark.parametrize("call", [shtarkov.NMLPredictor, shtarkov.regret])
 def test_a_large_square_table_is_refused_before_the_reduction(call, monkeypatch):
     monkeypatch.setattr(Basis, "of", None)
     with pytest.raises(shtarkov.LimitError, match="rank"):

@@ -1,8 +1,10 @@
 #include "data/reduce.hpp"
 
 #include <Eigen/Eigenvalues>
+#include <future>
 #include <limits>
 #include <optional>
+#include <thread>
 
 #include "data/rank.hpp"
 
@@ -22,11 +24,26 @@ constexpr double most_amplification = 1e3;
 constexpr double well_conditioned = 1e5;
 // A Gram matrix keeps four digits of a singular value that is this share of the largest entries.
 constexpr double least_gram_share = 1e-6;
+constexpr Index slow_spectrum =
+    500;                         // columns, from which an eigenproblem takes a tenth of a second
 constexpr int most_sweeps = 60;  // Jacobi's method takes about ten
 
 // Adds A A' to the lower triangle.
 void add_gram(MatrixXd& gram, const MatrixXd& A) {
   gram.selfadjointView<Eigen::Lower>().rankUpdate(A);
+}
+
+// Eigen's solver cannot be interrupted, and takes seconds on two thousand columns. So it runs on a
+// thread that owns a copy of the matrix, and that an interrupt leaves to finish by itself.
+Spectrum spectrum_of(const MatrixXd& gram) {
+  if (gram.rows() < slow_spectrum) return Spectrum(gram);
+  std::packaged_task<Spectrum()> task([gram] { return Spectrum(gram); });
+  std::future<Spectrum> spectrum = task.get_future();
+  std::thread(std::move(task)).detach();
+  while (spectrum.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
+    throw_if_stopped();
+  }
+  return spectrum.get();
 }
 
 MatrixXd gram_of_columns(const MatrixXd& A) {
@@ -44,7 +61,7 @@ MatrixXd precondition(MatrixXd& units, VectorXd& scales) {
     return MatrixXd::Identity(rank, rank);
   }
   const MatrixXd columns = units * (scales / largest).asDiagonal();
-  MatrixXd rotation = Spectrum(gram_of_columns(columns)).eigenvectors();
+  MatrixXd rotation = spectrum_of(gram_of_columns(columns)).eigenvectors();
   units = columns * rotation;
   scales.setConstant(largest);
   return rotation;
@@ -178,7 +195,7 @@ std::optional<Reduction> reduce_by_gram(const ScaledColumns& X, bool intercept, 
     wide = weights.asDiagonal() * X.block(0, size, true).transpose();
     gram = gram_of_columns(wide);
   }
-  const Spectrum spectrum(gram);
+  const Spectrum spectrum = spectrum_of(gram);
   const VectorXd squares = spectrum.eigenvalues().tail(rank).reverse(), roots = squares.cwiseSqrt();
   // The second test keeps the rounding of a large mean from passing for a direction.
   if (!(well_conditioned * squares[rank - 1] > squares[0] &&
@@ -226,6 +243,7 @@ Reduction reduce_by_rotations(const ScaledColumns& X, bool intercept, int thread
   RowMajor mixing(rank, rank);
   VectorXd norms(rank);
   for (Index i = rank - 1; i >= 0; --i) {
+    throw_if_stopped();
     for (Index k = 0; k < rank; ++k) mixing(i, k) = rotation(i, order[k]);
     for (Index j = i + 1; j < rank; ++j) mixing.row(i) -= transposed(pivots[j], i) * mixing.row(j);
     mixing.row(i) /= transposed(pivots[i], i);
@@ -246,6 +264,7 @@ Reduction reduce_by_rotations(const ScaledColumns& X, bool intercept, int thread
   // An entry of 1e-20 is lost in a unit vector, and still counts on a column 1e20 times larger.
   // So the pivots' entries are solved for again, from X directions = rows.
   for (Index k = 0; k < rank; ++k) {
+    throw_if_stopped();
     Eigen::Map<VectorXd, 0, Eigen::InnerStride<>> direction(
         result.directions.data() + k + intercept, columns, Eigen::InnerStride<>(width));
     VectorXd scaled = direction.cwiseQuotient(X.factor.transpose());
