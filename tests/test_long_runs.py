@@ -299,6 +299,22 @@ def test_a_checkpoint_of_0_1_whose_shard_disagrees_is_refused(method, path):
     assert_refused(path, r"resume it with shtarkov 0\.1\.0", **ANSWERS_0_1[method]["call"])
 
 
+def test_a_run_of_0_1_stays_whole_where_this_release_would_split_it(path, monkeypatch, often):
+    X, watch = np.kron(np.eye(2), SMALL[:11]), Watch(monkeypatch)
+    with monkeypatch.context() as as_0_1:
+        as_0_1.setattr(_checkpoint, "__version__", "0.1.0")
+        watch.limit = 3
+        with pytest.raises(KeyboardInterrupt):
+            shtarkov.regret(X, 0.5, checkpoint=path)
+    watch.limit = watch.shards + 5
+    with pytest.raises(KeyboardInterrupt):
+        shtarkov.regret(X, 0.5, checkpoint=path)
+    assert header(path)["release"] == shtarkov.__version__
+    whole, split = shtarkov.regret(X, 0.5, checkpoint=path), shtarkov.regret(X, 0.5)
+    assert abs(whole.value - split.value) <= whole.error + split.error
+    assert [stage["done"] for stage in header(path)["stages"]] == [2**7]
+
+
 @pytest.mark.parametrize("state", ["unfinished", "finished"])
 def test_a_sampled_checkpoint_of_0_1_is_left_and_names_its_release(state, path):
     shutil.copy(DATA / "0.1" / f"sample-{state}.checkpoint", path)

@@ -16,6 +16,13 @@ def test_a_large_square_table_is_refused_before_the_reduction(call, monkeypatch)
         call(np.random.default_rng(0).normal(size=(3000, 3000)), 0.5)
 
 
+def test_a_factor_with_thousands_of_levels_is_refused_before_the_reduction(monkeypatch):
+    monkeypatch.setattr(Basis, "of", None)
+    levels = np.random.default_rng(0).permutation(3000)
+    with pytest.raises(shtarkov.LimitError, match="rank"):
+        shtarkov.NMLPredictor(np.eye(3000)[levels], 0.5)
+
+
 def test_the_bound_never_passes_the_rank(monkeypatch):
     monkeypatch.setattr(rank_bound, "_WORTH_SECONDS", 0)
     rng, proved = np.random.default_rng(0), 0

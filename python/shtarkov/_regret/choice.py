@@ -96,6 +96,8 @@ def _without_weights(problem: Problem, method: str) -> Estimate:
 
 def _solve_by_structure(problem: Problem, runner: Runner, tol: float | None) -> Estimate | None:
     """The regret of a saturated problem or of one that splits, unless enumeration is as quick."""
+    if runner.resumes_0_1:
+        return None
     if _Candidate("enumerate", problem, tol).seconds <= _AT_ONCE or not may_split(problem):
         return None
     if (result := saturated_regret(problem.merged)) and result.error <= (tol or math.inf):

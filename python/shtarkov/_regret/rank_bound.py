@@ -33,6 +33,7 @@ def rank_exceeds(problem: Problem, limit: int) -> bool:
     if not largest.all():
         return False
     rows = np.linspace(0, size - 1, min(size, limit + _SPARE_ROWS)).astype(np.intp)
+    rows = np.union1d(rows, np.abs(chosen).argmax(axis=0))  # a rare level has few other rows
     block = chosen[rows] / largest
     with np.errstate(over="ignore"):
         least = (_LEAST_SHARE * metric_root(problem.epsilon, problem.radius) / largest) ** 2

@@ -91,6 +91,7 @@ class Checkpoint:
         self.seed: int | None = None
         self.result: Estimate | None = None
         self._release, self._instruction_set = __version__, instruction_set()
+        self.started_by = __version__
         self._path = Path(path)
         self._problem = fingerprint(problem)
         self._stages: list[_Stage] = []
@@ -166,6 +167,7 @@ class Checkpoint:
             "instruction_set": instruction_set(),
             "problem": self._problem,
             "seed": self.seed,
+            "started_by": self.started_by,
             "result": self.result and asdict(self.result),
             "stages": [
                 {"job": job, "done": done, "rows": sum(map(len, blocks)), "width": len(last)}
@@ -214,6 +216,7 @@ class Checkpoint:
             raise self._refusal("belongs to another problem: the features or the options differ")
         self.seed, self._release = header["seed"], header["release"]
         self._instruction_set = header["instruction_set"]
+        self.started_by = header.get("started_by", self._release)
         if header.get("result"):
             self.result = Estimate(**header["result"])
         elif self._release == __version__ and self._instruction_set != instruction_set():

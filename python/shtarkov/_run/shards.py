@@ -96,6 +96,11 @@ class Runner:
         """An executor or a checkpoint shows that the caller has prepared for one."""
         return self.executor is not None or self.checkpoint is not None
 
+    @property
+    def resumes_0_1(self) -> bool:
+        """Was the checkpoint started by release 0.1, which never split a problem into blocks?"""
+        return self._saved is not None and self._saved.started_by.startswith("0.1.")
+
     def seed(self) -> int:
         """The 63 bits from which all the randomness of this call derives."""
         if self._seed is None:
