@@ -113,7 +113,7 @@ def test_worst_regret_against_enumeration(X, epsilon, intercept, method, within)
 )
 def test_worst_regret_on_long_horizons(size, width, epsilon, intercept, within):
     X = gaussian(size, width)
-    log_s = shtarkov.regret(X, epsilon, intercept=intercept, method="sample", tol=within / 4, rng=0)
+    log_s = shtarkov.regret(X, epsilon, intercept=intercept, tol=within / 4, rng=0)
     predictor = NMLPredictor(X, epsilon, intercept, rng=0)
     worst = Adversary(predictor, X, epsilon, intercept).search(2)[0]
     assert log_s.value - 2 * log_s.error < worst < log_s.value - log_s.error + within
