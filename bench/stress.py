@@ -18,7 +18,7 @@ from shtarkov._base.native import LEVELS
 from shtarkov._cpu import supports
 
 PROBLEMS = 100_000
-_CHUNK = 250
+_CHUNK = 100
 _ORACLE_EVERY = 50
 _MOST_MISSED, _MOST_UNCONVERGED = 0.015, 0.001
 

@@ -88,13 +88,16 @@ class StatisticWalk {
               tables_.extent(stage + 1));
         continue;
       }
-      const double excess = std::inner_product(ones_.begin(), ones_.end(), point_.begin(), 0.0);
-      if (counting_.imbalance >= 0 && std::abs(std::abs(excess) - counting_.imbalance) > 0.25)
-        continue;
+      if (counting_.imbalance >= 0 && !in_slice()) continue;
       point_.back() = *slice;
       for (double field : point_) waiting_.push_back(field);
       if (waiting_.size() == points_in_batch * point_.size()) solve_waiting();
     }
+  }
+
+  bool in_slice() const {
+    const double excess = std::inner_product(ones_.begin(), ones_.end(), point_.begin(), 0.0);
+    return std::abs(std::abs(excess) - counting_.imbalance) < 0.25;  // both are multiples of 1/2
   }
 
   void solve_waiting() {

@@ -21,6 +21,8 @@ _MOST_SHARD_BITS = 18
 # A shard of a slice takes a few milliseconds, and gives each lane several labelings.
 _SLICE_ROWS_IN_SHARD, _LEAST_SLICE_SHARD = 1 << 17, 64
 _SLICE_COST = 4  # a labeling of a slice, over one that the Gray code reaches
+# With nearly free weights, a few ones are almost always separated in part, far down a tail.
+_FREE_SLICE_COST, _NEARLY_FREE = 150, 0.01
 _ROUNDING_PER_ROW, _ROUNDING_PER_ADDITION = 1e-15, 1.2e-16
 _LEAST_LANES = 4
 
@@ -38,8 +40,12 @@ def default_tol(problem: Problem) -> float:
 
 
 def predicted_seconds(problem: Problem, tol: float) -> float:
-    each = _seconds_each(problem, _live_size(problem))
-    return each * 2 ** _log2_labelings(problem) * (1 if problem.positives is None else _SLICE_COST)
+    size = _live_size(problem)
+    each = _seconds_each(problem, size)
+    if problem.positives is not None:
+        nearly_free = size * float(problem.design.metric[-1]) < _NEARLY_FREE
+        each *= _FREE_SLICE_COST if nearly_free else _SLICE_COST
+    return each * 2 ** _log2_labelings(problem)
 
 
 def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
