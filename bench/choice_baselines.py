@@ -37,7 +37,7 @@ def cross_validated(sparse: bool = False, lasso: bool = False) -> Pipeline:
 
 
 class Bbai:
-    """The ridge fit of `bbai`, which minimizes approximate leave-one-out loss, on scaled columns."""
+    """The ridge fit of least approximate leave-one-out loss, by `bbai`, on scaled columns."""
 
     @staticmethod
     def suits(X: Array, y: Array) -> bool:

@@ -109,7 +109,7 @@ def score_subset() -> Timings:
     for size, width in (30, 2), (100, 8), (5000, 2), (5000, 8), (2000, 40), (200, 100):
         columns = RNG.standard_normal((width, size))
         y, members = columns[0] > RNG.logistic(size=size), np.tile(np.arange(width), (8, 1))
-        call = partial(core.score_subsets, columns, y, None, 0.25, members, 0.03, 0, 8, 0)
+        call = partial(core.score_subsets, columns, None, y, None, 0.25, members, 0.03, 0, 8, 0)
         yield (size, width), seconds(call) / 8
 
 

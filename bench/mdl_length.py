@@ -13,7 +13,7 @@ from shtarkov._data.dataset import Dataset
 from shtarkov._fit.fit import fit
 
 FACTORS = np.array([1, 1 / 8, 1 / 2, 2, 8])
-SIZES, MOST_COLUMNS, TOLERANCE = (40, 120, 500), 30, 0.1
+SIZES, MOST_COLUMNS, TOLERANCE = (40, 120), 30, 0.15
 
 
 def gaps(X: Array, y: Array) -> tuple[float, float]:
@@ -57,7 +57,8 @@ def main() -> None:
         ],
         lines,
         f"Nats, on the public tables of up to {MOST_COLUMNS} columns. The shortest is of five "
-        f"penalties, from an eighth of `epsilon_` to 8 times it. Each regret is good to {TOLERANCE}.",
+        f"penalties, from an eighth of `epsilon_` to 8 times it. "
+        f"Each regret is good to {TOLERANCE}.",
     )
 
 

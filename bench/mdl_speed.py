@@ -2,8 +2,11 @@
 
 import math
 import sys
+import time
 import warnings
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import abess
 import numpy as np
@@ -12,15 +15,32 @@ from scipy.special import expit
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 import shtarkov
 from bench.choice_baselines import Bbai, cross_validated, geometric_mean, log_loss
-from bench.harness import best_seconds, peak_megabytes, show_seconds, write_table
+from bench.harness import peak_megabytes, show_seconds, write_table
 from bench.public_tables import Array, halves, load, splits
 
 _PREDICTED_ROWS = 5000
 _REFITTED_ROWS = 4
-timed = partial(best_seconds, budget=0.05, repeats=2)
+
+
+def child_seconds() -> float:
+    """The processor time of child processes, as `bbai` computes in one. Linux only."""
+    children = " ".join(path.read_text() for path in Path("/proc/self/task").glob("*/children"))
+    threads = (path for pid in children.split() for path in Path(f"/proc/{pid}/task").iterdir())
+    return 1e-9 * sum(int((path / "schedstat").read_text().split()[0]) for path in threads)
+
+
+def timed(call: Callable[[], object]) -> float:
+    """The least processor time of a call on one thread. A quick one is repeated."""
+    found: list[float] = []
+    while not found or (sum(found) < 0.15 and len(found) < 7):
+        elsewhere, here = child_seconds(), time.process_time()
+        call()
+        found.append(time.process_time() - here + child_seconds() - elsewhere)
+    return min(found)
 
 
 def gaussian(
@@ -95,7 +115,7 @@ def public_table() -> None:
             for rival, ratios in found.items()
             for worst in [min(ratios, key=ratios.__getitem__)]
         ],
-        "How many times faster, on one thread, on the held-out tables of two classes.",
+        "How many times faster, in processor time, on the held-out tables of two classes.",
     )
 
 
@@ -114,8 +134,9 @@ def shapes_table() -> None:
             for name, make in tables.items()
             for seconds, *ratios in [time_fit(*make())]
         ],
-        f"How many times faster, on one thread, on simulated rows. At least {_PREDICTED_ROWS:,} "
-        "rows are predicted, and scikit-learn's time for that leaves out its scaler.",
+        "How many times faster, in processor time, on simulated rows. At least "
+        f"{_PREDICTED_ROWS:,} rows are predicted, and scikit-learn's time for that leaves out "
+        "its scaler.",
     )
 
 
@@ -141,8 +162,8 @@ def last_step_table() -> None:
         "last_step_speed",
         ["rows × columns", "`predict_proba_nml`, a row", "times faster"],
         lines,
-        "One thread, against two warm `LogisticRegression` refits a row at `tol=1e-6`, with the "
-        "faster of its solvers. The first call also decomposes the training rows.",
+        "Processor time, against two warm `LogisticRegression` refits a row at `tol=1e-6`, with "
+        "the faster of its solvers. The first call also decomposes the training rows.",
     )
 
 
@@ -162,8 +183,8 @@ def select_table() -> None:
         "select_speed",
         ["rows × columns", "true features", "`select`", "in scikit-learn fits", "abess"],
         lines,
-        "One thread. A scikit-learn fit is `LogisticRegression()` on all columns. abess follows one "
-        "path of subsets, and ranks none.",
+        "Processor time. A scikit-learn fit is `LogisticRegression()` on all columns. abess "
+        "follows one path of subsets, and ranks none.",
     )
 
 
@@ -193,5 +214,6 @@ TABLES = {
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "The least populated class")
-    for chosen in sys.argv[1:] or TABLES:
-        TABLES[chosen]()
+    with threadpool_limits(1):
+        for chosen in sys.argv[1:] or TABLES:
+            TABLES[chosen]()

@@ -23,8 +23,8 @@ MODELS = {
     "3% events, 3 true": (10, [1.2, 1, 0.8], -4.7),
 }
 SIZES = (60, 150, 400)
-RARE_SIZES = (300, 750, 2000)
-RUNS = 50
+RARE_SIZES = (300, 600, 1200)
+RUNS = 40
 
 
 def chosen_subsets(X: Array, y: Array, fits: SubsetFits) -> dict[str, Mask]:
@@ -59,6 +59,10 @@ def simulate(
         yield w != 0, X, (X @ w + intercept + rng.logistic(size=size) > 0).astype(float)
 
 
+def listed(sizes: tuple[int, ...]) -> str:
+    return " / ".join(f"{size:,}" for size in sizes)
+
+
 def support_table() -> None:
     records = []
     for model, (columns, weights, intercept) in MODELS.items():
@@ -76,8 +80,8 @@ def support_table() -> None:
         "select_support",
         ["simulated model", *counts.columns],
         [*lines, [f"all {len(records):,} runs", *counts.sum()]],
-        f"Runs in which exactly the true features were chosen. In brackets, those of {RUNS} at each "
-        f"of {SIZES} rows, or with rare events {RARE_SIZES}.",
+        f"Runs in which exactly the true features were chosen. In brackets, those of {RUNS} at "
+        f"each of {listed(SIZES)} rows, or with rare events {listed(RARE_SIZES)}.",
     )
 
 

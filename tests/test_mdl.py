@@ -165,6 +165,27 @@ def test_sparse_rows_may_be_unsorted_repeated_or_faulty():
         model.predict_proba(X)
 
 
+def test_sparse_rows_may_have_columns_far_from_zero():
+    X, y = noisy(80, 50)
+    X = X * (X > 0) + 1e10 * (np.arange(50) % 7 == 0)
+    queries = np.vstack([X, X[:1] * (np.arange(50) > 0)])
+    expected = MDLLogisticRegression().fit(X, y).predict_proba(queries)
+    model = MDLLogisticRegression().fit(sparse.csr_array(X), y)
+    np.testing.assert_allclose(model.predict_proba(sparse.csr_array(queries)), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_weights_twelve_orders_apart_still_give_the_ridge_fit(classes, form):
+    X, y = noisy(60, 40)[0], np.arange(60) % classes
+    weights = np.geomspace(1e-6, 1e6, 60)
+    model = MDLLogisticRegression(1e-3, standardize=False).fit(form(X), y, weights)
+    z = X @ model.coef_.T + model.intercept_
+    residuals = np.eye(classes)[y] - softmax(z if classes > 2 else z * [0, 1], axis=1)
+    gradient = ((residuals.T * weights) @ X)[-len(model.coef_) :]
+    np.testing.assert_allclose(gradient, 2e-3 * model.coef_, atol=1e-6)
+
+
 def test_class_weights_are_sample_weights():
     X, y = noisy(100, 5)
     for class_weight, weights in [({0: 3}, [3, 1]), ("balanced", 50 / np.bincount(y))]:
@@ -397,12 +418,17 @@ def test_code_length_is_that_of_the_standardized_columns(size, columns):
     assert pickle.loads(pickle.dumps(model)).code_length_ == model.code_length_
 
 
-def test_a_model_past_the_limit_of_code_length_still_predicts_and_displays():
+def test_displaying_a_model_does_not_compute_its_code_length():
     X, y = noisy(210, 205)
     model = MDLLogisticRegression(10).fit(X, y)
     assert model.score(X, y) > 0.7
     assert "MDLLogisticRegression" in model._repr_html_()
-    with pytest.raises(shtarkov.LimitError, match="rank"):
+    assert "_code_length" not in vars(model)
+
+
+def test_the_code_length_needs_whole_weights():
+    model = MDLLogisticRegression(class_weight="balanced").fit(*noisy(31, 2))
+    with pytest.raises(ValueError, match="class_weight must be a whole number"):
         _ = model.code_length_
 
 

@@ -80,17 +80,21 @@ py::tuple fit_ridge(const RidgeArrays& arrays, const std::optional<ComplexityArr
 }
 
 // Python's Predictive.
-using PredictiveArrays = std::tuple<Array, Array, Array, Array, Array, double, double, bool>;
+using PredictiveArrays =
+    std::tuple<Array, Array, Array, double, int, Array, Array, double, double, bool, bool>;
 
 py::tuple predict_rows_averaged(const PredictiveArrays& arrays, const py::handle& X,
                                 bool probabilities, int threads) {
-  const auto& [columns, constants, origin, loadings, shares, radial, sharpness, normal] = arrays;
+  const auto& [columns, constants, origin, far_centre, far_columns, loadings, shares, radial,
+               sharpness, normal, triangular] = arrays;
   const MatrixView matrix(X, std::nullopt, false);
   const Index d = matrix.columns, Q = constants.size();
   const int projections = int(loadings.shape(1)), components = int(loadings.shape(0));
   const Predictive model{sized(columns, d * (2 + Q)),
                          constants.data(),
                          sized(origin, Q + 1),
+                         far_centre,
+                         far_columns,
                          int(Q - projections),
                          projections,
                          loadings.data(),
@@ -98,7 +102,8 @@ py::tuple predict_rows_averaged(const PredictiveArrays& arrays, const py::handle
                          components,
                          radial,
                          sharpness,
-                         normal};
+                         normal,
+                         triangular};
   Array results({matrix.size, Index(std::max(model.outputs(), 1 + probabilities))});
   double* to = results.mutable_data();
   bool finite = false;
@@ -136,21 +141,24 @@ const Registration choice_bindings([](py::module_& module) {
 
   module.def(
       "score_subsets",
-      [](const Array& columns, const Array& labels, const OptionalArray& counts, double impurity,
-         const ArrayOf<std::int32_t>& members, double tolerance, Index first, Index count,
-         int threads) {
+      [](const Array& columns, const OptionalArray& gram, const Array& labels,
+         const OptionalArray& counts, double impurity, const ArrayOf<std::int32_t>& members,
+         double tolerance, Index first, Index count, int threads) {
         const Index size = columns.shape(1);
         const Matrix X{Matrix::Layout::column_major, columns.data(), size, int(columns.shape(0)),
                        sized(counts, size)};
-        const Subsets subsets{
-            {X, sized(labels, size), 2, true}, members.data(), members.shape(1), impurity};
+        const Subsets subsets{{X, sized(labels, size), 2, true},
+                              members.data(),
+                              members.shape(1),
+                              impurity,
+                              sized(gram, Index(X.columns) * X.columns)};
         std::vector<double> results;
         run_released(threads,
                      [&] { results = score_subsets(subsets, tolerance, first, count, threads); });
         return to_array(std::move(results), {count, 3});
       },
-      "columns"_a, "labels"_a, "counts"_a, "impurity"_a, "members"_a, "tolerance"_a, "first"_a,
-      "count"_a, "threads"_a);
+      "columns"_a, "gram"_a, "labels"_a, "counts"_a, "impurity"_a, "members"_a, "tolerance"_a,
+      "first"_a, "count"_a, "threads"_a);
 
   module.def(
       "propagate_posterior",

@@ -3,6 +3,7 @@
 #include <Eigen/Core>
 #include <algorithm>
 
+#include "data/rows.hpp"
 #include "simd/pack.hpp"
 
 namespace shtarkov {
@@ -44,6 +45,17 @@ void for_each_entry(const Matrix& X, auto visit) {
 }
 
 }  // namespace
+
+void Matrix::copy_row(Index t, double* row) const {
+  if (is_sparse()) {
+    std::fill_n(row, columns, 0.0);
+    for (Index i = starts[t]; i < starts[t + 1]; ++i) row[positions[i]] = entries[i];
+    return;
+  }
+  for (Index j = 0; j < columns; ++j) {
+    row[j] = entries[layout == Layout::row_major ? t * columns + j : j * size + t];
+  }
+}
 
 int Matrix::block_rows() const {
   constexpr int cached_entries = 1 << 15, multiple = 16, most = 512;
@@ -156,14 +168,13 @@ PenaltyScaling scale_for_penalty(const Matrix& X, bool intercept) {
   };
   for_each_entry(X, add);
 
-  constexpr double rounding = 0x1p-51;  // a column that varies less, for its size, is constant
   PenaltyScaling scaling{common, std::vector<double>(d), std::vector<double>(d)};
   for (int j = 0; j < d; ++j) {
     add(j, 0, unstored[j]);
     const double mean = intercept ? sums[j] / total : 0;
     const double spread = std::sqrt(std::max(squares[j] / total - mean * mean, 0.0));
     scaling.centre[j] += mean / units[j];
-    if (spread <= rounding) continue;
+    if (spread <= rank_resolution) continue;
     const double least = others[j] < total / 2 ? std::sqrt(squares[j] / others[j]) / 2 : 0;
     scaling.factor[j] = units[j] / std::max(spread, least);
     scaling.spread[j] = spread / units[j];

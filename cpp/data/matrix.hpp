@@ -24,6 +24,9 @@ struct Matrix {
   double count(Index t) const { return counts ? counts[t] : 1; }
   Index stored() const { return is_sparse() ? starts[size] : size * columns; }
 
+  // Writes row t to `columns` numbers.
+  void copy_row(Index t, double* row) const;
+
   // How many rows to take at a time, so that they are still in the cache for a second product.
   // It is a multiple of every pack's length.
   int block_rows() const;

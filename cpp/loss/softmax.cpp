@@ -1,5 +1,6 @@
 #include "loss/softmax.hpp"
 
+#include <Eigen/Core>
 #include <span>
 
 #include "loss/lane_model.hpp"
@@ -142,6 +143,52 @@ double SoftmaxLoss::evaluate(const Weights& weights, Weights& gradient, double* 
   if (rows_.centre) centre.add_transposed(0, 1, offsets_.data(), 1, int(K), g);
   if (!rows_.intercept) std::fill_n(g + d * K, K, 0.0);
   return loss;
+}
+
+void SoftmaxLoss::hessian(const Weights& w, double* triangle) {
+  const Index d = rows_.columns, K = rows_.outputs();
+  Eigen::ArrayXXd odds = Eigen::ArrayXXd::Zero(rows_.size, rows_.classes);
+  Weights gradient;
+  evaluate(w, gradient, odds.data());  // With two classes, the second keeps the output 0.
+  odds = (odds.colwise() - odds.rowwise().maxCoeff()).max(-200.0).exp().eval();
+  const Eigen::ArrayXXd p = odds.colwise() / odds.rowwise().sum();
+
+  // The Hessian is the sum, over pairs of classes, of p_k p_l x x' on their difference.
+  constexpr Index block = 256;
+  std::fill_n(triangle, packed(dimension()), 0.0);
+  Eigen::MatrixXd gram(d + 1, d + 1);
+  for (Index first = 0; first < rows_.size; first += block) {
+    const Index length = std::min(block, rows_.size - first);
+    Eigen::MatrixXd x = Eigen::MatrixXd::Constant(d + 1, length, rows_.intercept);
+    for (Index t = 0; t < length; ++t) rows_.copy_row(first + t, x.col(t).data());
+    if (rows_.centre) x.topRows(d).colwise() -= Eigen::VectorXd::Map(rows_.centre, d);
+    const auto counts = Eigen::ArrayXd::Map(&counts_[first], length);
+    for (Index k = 1; k < rows_.classes; ++k) {
+      for (Index l = 0; l < k; ++l) {
+        throw_if_stopped();
+        const Eigen::VectorXd curvatures =
+            counts * p.col(k).segment(first, length) * p.col(l).segment(first, length);
+        const Eigen::MatrixXd weighted = x * curvatures.asDiagonal();
+        gram.noalias() = weighted * x.transpose();
+        for (Index i = 0; i <= d; ++i) {
+          for (Index j = 0; j <= i; ++j) {
+            triangle[packed(i * K + l, j * K + l)] += gram(j, i);
+            if (K == 1) continue;
+            triangle[packed(i * K + k, j * K + k)] += gram(j, i);
+            triangle[packed(i * K + k, j * K + l)] -= gram(j, i);
+            if (j < i) triangle[packed(i * K + l, j * K + k)] -= gram(j, i);
+          }
+        }
+      }
+    }
+  }
+  for (Index first = 0; K > 1 && first < dimension(); first += K) {
+    double mean = 0;
+    for (Index k = first; k < first + K; ++k) mean += triangle[packed(k, k)] / double(K * K);
+    for (Index k = first; k < first + K; ++k) {
+      for (Index l = first; l <= k; ++l) triangle[packed(k, l)] += mean;
+    }
+  }
 }
 
 }  // namespace shtarkov

@@ -34,6 +34,11 @@ class SoftmaxLoss {
   // Returns the loss. If `outputs` is given, it receives those of every row, output by output.
   double evaluate(const Weights& w, Weights& gradient, double* outputs = nullptr);
 
+  // The Hessian at w, as a packed lower triangle. It takes dense work, even for sparse rows. The
+  // directions that change no probability are given the mean curvature of those beside them.
+  void hessian(const Weights& w, double* triangle);
+  Index dimension() const { return Index(rows_.columns + 1) * rows_.outputs(); }
+
   // At the last evaluation, the mean over rows of the curvature in the outputs. With a softmax, it
   // is also the mean over the directions that change a probability.
   double mean_curvature() const { return mean_curvature_; }

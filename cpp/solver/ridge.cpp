@@ -1,5 +1,6 @@
 #include "solver/ridge.hpp"
 
+#include "linalg/factor.hpp"
 #include "simd/math.hpp"
 
 namespace shtarkov {
@@ -9,7 +10,12 @@ using V = Pack<double>;
 
 // More secants save few steps, and on wide sparse rows they cost more than the rows do.
 constexpr int secants = 8;
-constexpr int most_halvings = 200;
+constexpr int most_newton_steps = 200, most_halvings = 200;
+// L-BFGS has stalled after this many steps, and one more for each weight: a few Hessians' worth.
+constexpr Index stalling_steps = 50;
+constexpr Index most_newton_weights = 1200;
+// A fit that rounding stops short of its tolerance still counts if it is within this one.
+constexpr double loosest_tolerance = 1e-7;
 constexpr double armijo_share = 1e-4;
 constexpr double relative_rounding = 1e-13;  // of a sum of losses
 // Beyond these a weight is as good as free or zero, and within them nothing overflows.
@@ -58,7 +64,7 @@ double Ridge::penalty() const {
 
 // The preconditioner is the Hessian's diagonal, were every row to have the mean curvature. Unlike
 // the true diagonal, it makes the steps the same however principal axes of equal length are turned.
-void Ridge::find_step() {
+void Ridge::find_lbfgs_step() {
   const double curvature = loss_.mean_curvature();
   for (std::size_t i = 0; i < w_.size(); ++i) {
     inverse_[i] = 1 / (curvature * squares_[i] + metric_[i]);
@@ -67,8 +73,16 @@ void Ridge::find_step() {
   lbfgs_.solve(gradient_, step_, [&](const Weights& x, Weights& product) {
     for (std::size_t i = 0; i < x.size(); ++i) product[i] = scale * inverse_[i] * x[i];
   });
-  gain_ = sum(dot(step_, gradient_.data())) / 2;
-  for (std::size_t i = 0; i < w_.size(); ++i) solution_[i] = w_[i] - step_[i];
+}
+
+void Ridge::find_newton_step() {
+  const int dimension = int(loss_.dimension());
+  Factor<double> factor(dimension);
+  loss_.hessian(w_, factor.entries.data());
+  for (int j = 0; j < dimension; ++j) factor.entries[packed(j, j)] += numbers(metric_)[j];
+  factor.decompose();
+  step_ = gradient_;
+  factor.solve(numbers(step_));
 }
 
 bool Ridge::take_step() {
@@ -110,10 +124,25 @@ bool Ridge::minimize(double log_variance, double tolerance, int most_steps) {
   lbfgs_.add_diagonal(step_);
   gradient_ = loss_gradient_;
   objective_ = loss_value_ + add_penalty(w_, gradient_);
-  for (int steps = 0; steps < most_steps; ++steps) {
-    find_step();
-    if (gain_ <= tolerance * (objective_ - loss_value_ + std::min(objective_, 1.0))) return true;
-    if (!take_step()) break;
+  const auto is_within = [&](double share) {
+    return gain_ <= share * (objective_ - loss_value_ + std::min(objective_, 1.0));
+  };
+  double last_gain = INFINITY;
+  const bool few = loss_.dimension() <= most_newton_weights;
+  for (int steps = 0, newton_steps = 0; steps < most_steps && newton_steps < most_newton_steps;
+       ++steps) {
+    stalled_ = stalled_ || (few && steps > stalling_steps + loss_.dimension());
+    stalled_ ? find_newton_step() : find_lbfgs_step();
+    newton_steps += stalled_;
+    gain_ = sum(dot(step_, gradient_.data())) / 2;
+    for (std::size_t i = 0; i < w_.size(); ++i) solution_[i] = w_[i] - step_[i];
+    if (is_within(tolerance)) return true;
+    // Newton's gain falls quadratically, until it is all rounding.
+    if (stalled_ && is_within(loosest_tolerance) && gain_ > last_gain / 2) return true;
+    last_gain = stalled_ ? gain_ : INFINITY;
+    if (take_step()) continue;
+    if (stalled_ || !few) return is_within(loosest_tolerance);
+    stalled_ = true;
   }
   return false;
 }

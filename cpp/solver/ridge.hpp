@@ -1,5 +1,5 @@
-// Ridge fits without a Hessian, by L-BFGS, along a path of penalties. A step costs one pass over
-// the stored entries.
+// Ridge fits along a path of penalties, by L-BFGS, whose step costs one pass over the stored
+// entries. If that stalls and the weights are few enough, Newton's method takes over.
 #pragma once
 
 #include "loss/softmax.hpp"
@@ -48,7 +48,8 @@ class Ridge {
  private:
   V metric(std::size_t i, double log_variance) const;
   double add_penalty(const Weights& w, Weights& gradient) const;
-  void find_step();
+  void find_lbfgs_step();
+  void find_newton_step();
   bool take_step();
 
   SoftmaxLoss loss_;
@@ -56,6 +57,7 @@ class Ridge {
   Weights log_metric_, squares_, metric_, inverse_;
   Weights w_, gradient_, step_, solution_, trial_, trial_gradient_;
   Weights loss_gradient_, trial_loss_gradient_;
+  bool stalled_ = false;
   double loss_value_ = 0, objective_ = 0, gain_ = 0;
 };
 

@@ -214,6 +214,7 @@ def refit_sites(
 ) -> None: ...
 def score_subsets(
     columns: Floats,
+    gram: Floats | None,
     labels: Floats,
     counts: Floats | None,
     impurity: float,

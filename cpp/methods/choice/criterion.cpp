@@ -17,9 +17,11 @@ constexpr double prior_centre = 1;
 constexpr double first_node = 0;
 constexpr int subdivisions = 8;
 // Penalties whose code is longer than the best by this many nats add too little to the mixture.
+// At a loose tolerance, fewer nats will do.
 constexpr double negligible_nats = 7;
 // How far ahead to look for signal in a direction along which the rows hardly vary.
 constexpr double furthest_node = 60;
+constexpr Index turned_rows = 256;  // at a time, which stay in the cache
 
 V penalty_cost(V t) { return 2 * softplus(t - prior_centre) - (t - prior_centre); }
 
@@ -44,6 +46,8 @@ class Path {
            nodes.back().t < furthest_node) {
       nodes.push_back(visit(nodes.back().t + 1));
     }
+    // Where a light penalty is too stiff to solve for, the path ends before it.
+    if (!converged && nodes.size() > 2) nodes.pop_back(), converged = true;
     // A heavier penalty fits no better, and its complexity is at least zero.
     const auto may_matter = [&](const Node& node) {
       return node.fit + penalty_cost(broadcast<V>(node.t))[0] < ceiling();
@@ -57,14 +61,14 @@ class Path {
   double shortest = INFINITY;
   bool converged = true;
 
-  double ceiling() const { return shortest + negligible_nats; }
+  double ceiling() const { return shortest + std::min(negligible_nats, -std::log(tolerance_)); }
   V overhead(V t) const { return complexity_.at(t) + penalty_cost(t); }
 
  private:
   Node visit(double t) {
     converged = ridge_.minimize(t, tolerance_);
     const double length = ridge_.objective() + overhead(broadcast<V>(t))[0];
-    if (length < shortest) shortest = length, best_weights = ridge_.weights();
+    if (converged && length < shortest) shortest = length, best_weights = ridge_.weights();
     return {t, ridge_.objective(), -ridge_.penalty(), length};
   }
 
@@ -142,15 +146,20 @@ std::vector<double> score_subsets(const Subsets& subsets, double tolerance, Inde
     for (int j = 0; j < d; ++j) {
       for (int k = 0; k <= j; ++k) {
         const auto a = X.col(members[j]), b = X.col(members[k]);
-        gram(j, k) = all.counts ? a.cwiseProduct(counts).dot(b) : a.dot(b);
+        gram(j, k) = subsets.gram ? subsets.gram[Index(members[j]) * all.columns + members[k]]
+                     : all.counts ? a.cwiseProduct(counts).dot(b)
+                                  : a.dot(b);
       }
     }
     // The fit is made on the principal axes, where its preconditioner is close to the Hessian.
-    const double unit = std::max(gram.trace() / total, 1e-300);
+    const double unit = gram.trace() > 0 ? gram.trace() / total : 1;
     const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> axes(gram);
-    Eigen::MatrixXd turned = Eigen::MatrixXd::Zero(all.size, d);
-    for (int j = 0; j < d; ++j) {
-      for (int k = 0; k < d; ++k) turned.col(j) += axes.eigenvectors()(k, j) * X.col(members[k]);
+    Eigen::MatrixXd turned(all.size, d);
+    for (Index top = 0; top < all.size; top += turned_rows) {
+      const Index length = std::min(turned_rows, all.size - top);
+      Eigen::MatrixXd chosen(length, d);
+      for (int j = 0; j < d; ++j) chosen.col(j) = X.col(members[j]).segment(top, length);
+      turned.middleRows(top, length).noalias() = chosen * axes.eigenvectors().topLeftCorner(d, d);
     }
     const Eigen::VectorXd squares = axes.eigenvalues().cwiseMax(0);
     const Eigen::VectorXd information = squares * (subsets.impurity / unit);

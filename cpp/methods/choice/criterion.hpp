@@ -38,6 +38,7 @@ struct Subsets {
   const std::int32_t* members;
   Index width;
   double impurity;
+  const double* gram;  // of all columns, with the counts; null if there are too many
 };
 
 // For `count` subsets from `first` on: the length (NaN if a fit failed), the log of epsilon, and

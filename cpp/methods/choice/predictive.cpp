@@ -112,10 +112,11 @@ class Predictor {
   }
 
   template <int Together>
-  SHTARKOV_INLINE void add_products(const double* table, int columns, int& q) {
+  SHTARKOV_INLINE void add_products(const double* table, int left, int columns, int& q) {
     for (; q + Together <= Q_; q += Together) {
       V sums[Together] = {};
-      for (int j = 0; j < columns; ++j) {
+      const int zeros = model_.triangular ? q - model_.means - 1 - left : 0;
+      for (int j = std::max(zeros, 0); j < columns; ++j) {
         for (int a = 0; a < Together; ++a) sums[a] += table[j * (2 + Q_) + q + a] * panel_[j];
       }
       for (int a = 0; a < Together; ++a) products_[q + a] += sums[a];
@@ -152,9 +153,9 @@ class Predictor {
         norm += panel_[j] * panel_[j];
       }
       int q = 0;
-      add_products<8>(table + 2, columns, q);
-      add_products<3>(table + 2, columns, q);
-      add_products<1>(table + 2, columns, q);
+      add_products<8>(table + 2, left, columns, q);
+      add_products<3>(table + 2, left, columns, q);
+      add_products<1>(table + 2, left, columns, q);
     }
     norm_ = norm;
   }
@@ -165,18 +166,23 @@ class Predictor {
       const Index t = first + std::min(lane, count - 1), begin = X_.starts[t],
                   end = X_.starts[t + 1];
       double norm = model_.origin[Q_], leading = model_.origin[0];
+      int missing = model_.far_columns;
       if (Q_ > 1) std::copy_n(model_.origin, Q_, row_products_.begin());
       for (Index i = begin; i < end; ++i) {
         const double* column = model_.columns + Index(X_.positions[i]) * (2 + Q_);
-        const double x = X_.entries[i] * column[1];
-        norm += x * (x - 2 * column[0] * column[1]);
+        double x = X_.entries[i] * column[1], centre = column[0] * column[1];
+        if (missing && std::abs(centre) > model_.far_centre) {
+          x = (X_.entries[i] - column[0]) * column[1], centre = 0;
+          --missing;
+        }
+        norm += x * (x - 2 * centre);
         leading += x * column[2];
         if (Q_ == 1) continue;
         for (int q = 0; q < Q_; ++q) row_products_[q] += x * column[2 + q];
       }
       row_products_[0] = leading;
       for (int q = 0; q < Q_; ++q) products_[q][lane] = row_products_[q];
-      norm_[lane] = repeats_a_column(begin, end) ? NAN : norm;
+      norm_[lane] = missing || repeats_a_column(begin, end) ? NAN : norm;
     }
   }
 

@@ -20,18 +20,22 @@ struct Predictive {
   const double* columns;    // for each: its centre, its factor, and its row of the table
   const double* constants;  // row 0 of the table
   const double* origin;     // the products of a row of zeros, then its squared length once scaled
+  // The origin leaves out the columns whose scaled centre is further from zero, as it would cancel.
+  double far_centre;
+  int far_columns;
   int means, projections;
   const double *loadings, *shares;
   int components;
   double radial, sharpness;
   bool normal;
+  bool triangular;  // projection p is zero in the rows of the table before row p
 
   int outputs() const { return means / components; }
 };
 
 // Writes, for each row, its outputs or else its probabilities (two for a single output). Returns
 // whether all are finite; a row gets NaN if it is not finite, overflows, or is sparse and stores
-// a column twice. X is not column-major.
+// a column twice or lacks a far one. X is not column-major.
 bool predict_averaged(const Predictive& model, const Matrix& X, bool probabilities, double* results,
                       int threads);
 

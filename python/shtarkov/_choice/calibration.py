@@ -11,10 +11,8 @@ import numpy as np
 from shtarkov._base.types import Floats
 from shtarkov._data.dataset import Dataset
 
-# Prior standard deviations: of the log sharpness of a posterior mean, which needs little; of that
-# of a single fit; and of the shift in each class's output.
-_POSTERIOR_DEVIATION = 0.4
-_FIT_DEVIATION = 0.7
+# Prior standard deviations: of the log sharpness, and of the shift in each class's output.
+_LOG_DEVIATION = 0.7
 _SHIFT_DEVIATION = 2.0
 _MOST_STEPS = 50
 _SETTLED_NATS = 1e-4
@@ -26,11 +24,11 @@ def sharpness_of(margins: Floats, counts: Floats | None) -> float:
     factor = 1.0
     for _ in range(_MOST_STEPS):
         misses = (1 - np.tanh(factor / 2 * margins)) / 2
-        slope = math.log(factor) / (factor * _POSTERIOR_DEVIATION**2) - float(weighted @ misses)
+        slope = math.log(factor) / (factor * _LOG_DEVIATION**2) - float(weighted @ misses)
         if slope >= 0 and factor == 1:
             break
         curvature = float((weighted * margins) @ (misses - misses**2))
-        step = slope / (curvature + (factor * _POSTERIOR_DEVIATION) ** -2)
+        step = slope / (curvature + (factor * _LOG_DEVIATION) ** -2)
         factor = max(factor - step, 1.0)
         if slope * step < _SETTLED_NATS:
             break
@@ -54,7 +52,7 @@ def calibrate(data: Dataset, outputs: Floats, variance: float) -> tuple[float, F
 
     def evaluate(u: Floats) -> tuple[float, Floats]:
         p, log_totals = _softmax(u[0] * left_out + u[1:, None])
-        prior = (math.log(u[0]) / _FIT_DEVIATION) ** 2 + precision * u[1:] @ u[1:]
+        prior = (math.log(u[0]) / _LOG_DEVIATION) ** 2 + precision * u[1:] @ u[1:]
         return float(log_totals @ counts - totals @ u[1:] + prior / 2), p
 
     u = np.eye(1, classes + 1)[0]
@@ -62,13 +60,13 @@ def calibrate(data: Dataset, outputs: Floats, variance: float) -> tuple[float, F
     for _ in range(_MOST_STEPS):
         weighted, means = p * counts, (p * left_out).sum(axis=0)
         deviations, expected = left_out - means, weighted.sum(axis=1)
-        prior_slope = math.log(u[0]) / (u[0] * _FIT_DEVIATION**2)
+        prior_slope = math.log(u[0]) / (u[0] * _LOG_DEVIATION**2)
         gradient = np.append(means @ counts + prior_slope, expected - totals + precision * u[1:])
         hessian = np.empty((classes + 1, classes + 1))
         hessian[1:, 1:] = np.diag(expected + precision) - weighted @ p.T
         weighted *= deviations
         hessian[0, 1:] = hessian[1:, 0] = weighted.sum(axis=1)
-        hessian[0, 0] = np.vdot(weighted, deviations) + (u[0] * _FIT_DEVIATION) ** -2
+        hessian[0, 0] = np.vdot(weighted, deviations) + (u[0] * _LOG_DEVIATION) ** -2
         step = np.linalg.solve(hessian, gradient)
         if u[0] - step[0] <= 1:
             return 1.0, np.zeros(classes)

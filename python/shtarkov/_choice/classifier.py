@@ -53,6 +53,11 @@ class Classifier:
         scaled, data, free = self._binary_training("the code length")
         if len(free):
             raise ValueError("the code length is not available with unpenalized columns")
+        if data.counts is not None and (data.counts % 1).any():
+            raise ValueError(
+                "the code length counts labelings, so each row's sample_weight times its "
+                "class_weight must be a whole number"
+            )
         rows: dict[str, Any] = {"X": scaled.dense() / scaled.unit, "y": data.y}
         return rows | {"intercept": data.intercept, "sample_weight": data.counts}
 

@@ -29,6 +29,8 @@ class LastStep:
         self._data, self._scaled, self._free = data, scaled, free
         self._basis = basis._replace(scales=basis.scales / scaled.unit)
         self._epsilon = epsilon
+        spanning = np.delete(basis.directions[:, np.isfinite(basis.scales)], free, axis=0)
+        self._axes = np.linalg.qr(spanning)[0]  # of the penalized columns
         design = self._basis.design(epsilon)
         self._rows, self._metric = design.rows, design.metric
         self._weights, self._covariance = np.empty(0), np.empty((0, 0))
@@ -85,9 +87,8 @@ class LastStep:
             inside[:, 0] = 1 / (math.sqrt(self._data.total) * size)
 
         outside = np.zeros(len(X))
-        spanning = np.delete(basis.directions[:, np.isfinite(basis.scales)], self._free, axis=0)
-        if spanning.shape[1] < len(spanning):
-            axes, penalized = np.linalg.qr(spanning)[0], np.delete(centred, self._free, axis=1)
+        if (axes := self._axes).shape[1] < len(axes):
+            penalized = np.delete(centred, self._free, axis=1)
             penalized /= scaled.unit
             outside = _lengths(penalized - (penalized @ axes) @ axes.T)
             outside[outside < _IN_SPAN * _lengths(penalized)] = 0
@@ -98,4 +99,5 @@ class LastStep:
 
 
 def _lengths(rows: Floats) -> Floats:
-    return np.asarray(np.hypot.reduce(rows, axis=1, initial=0.0))
+    largest = np.abs(rows).max(axis=1, initial=1e-300)
+    return np.asarray(largest * np.linalg.norm(rows / largest[:, None], axis=1))

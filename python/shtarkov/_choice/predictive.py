@@ -8,6 +8,7 @@ import numpy as np
 from shtarkov._base.migrations import State
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
+from shtarkov._choice.scaled import FAR_CENTRE
 from shtarkov._data.table import Matrix, dense
 from shtarkov._run import costs
 
@@ -44,9 +45,10 @@ class Predictive:
             rows = np.flatnonzero(np.isnan(results[:, 0]))
             far = dense(X[rows])
             for _ in range(_MOST_DRAWS_IN):
-                far = _DRAWN_IN * far + (1 - _DRAWN_IN) * self.centre
                 results[rows] = redone = self.attempt(far, probabilities)[0]
-                rows, far = rows[left := np.isnan(redone[:, 0])], far[left]
+                if not (left := np.isnan(redone[:, 0])).any():
+                    break
+                rows, far = rows[left], _DRAWN_IN * far[left] + (1 - _DRAWN_IN) * self.centre
         return results
 
     def attempt(self, X: Matrix, probabilities: bool) -> tuple[Floats, bool]:
@@ -60,8 +62,16 @@ class Predictive:
     @cached_property
     def _packed(self) -> tuple[object, ...]:
         """As in ``cpp/methods/choice/predictive.hpp``."""
-        columns = np.column_stack([self.centre, self.factor, self.table[1:]])
+        table, loadings = self.table, self.loadings
+        triangular = len(loadings) == 1 and loadings.size > 0 and loadings.min() >= 0
+        if triangular:
+            # The same variance, from half of the products.
+            means, projections = np.hsplit(table, [-loadings.size])
+            lower = np.transpose(np.linalg.qr((projections * np.sqrt(loadings)).T, mode="r"))
+            table, loadings = np.hstack([means, lower]), np.ones((1, lower.shape[1]))
+        columns = np.column_stack([self.centre, self.factor, table[1:]])
         z = -self.centre * self.factor
-        origin = np.append(self.table[0] + z @ self.table[1:], z @ z)
-        law = (self.loadings, self.shares, self.radial, self.sharpness, self.normal)
-        return (columns, self.table[0].copy(), origin, *law)
+        z[far := np.abs(z) > FAR_CENTRE] = 0
+        origin = np.append(table[0] + z @ table[1:], z @ z)
+        law = (loadings, self.shares, self.radial, self.sharpness, self.normal, bool(triangular))
+        return (columns, table[0].copy(), origin, FAR_CENTRE, int(far.sum()), *law)

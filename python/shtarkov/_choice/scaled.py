@@ -10,6 +10,9 @@ from shtarkov._data.dataset import Dataset
 from shtarkov._data.table import Matrix, dense
 from shtarkov._run import costs
 
+# In the units of a scaled column.
+FAR_CENTRE = 100.0
+
 
 class Scaled(NamedTuple):
     """The scaled columns of X are ``(X - centre) * factor``.
@@ -18,11 +21,12 @@ class Scaled(NamedTuple):
     by ``unit``. Unstandardized columns share that one factor, which keeps their squares in range.
     """
 
-    rows: Matrix  # sparse ones are scaled but not centred
+    rows: Matrix  # the scaled columns, plus any `pending_centre`
     centre: Floats
     factor: Floats
     unit: float
     squares: Floats  # of each scaled column, summed over the rows with their counts
+    pending_centre: Floats | None = None  # of sparse rows, which centring would fill
 
     @staticmethod
     def of(data: Dataset, standardize: bool = True) -> "Scaled":
@@ -38,14 +42,14 @@ class Scaled(NamedTuple):
             rows = X - centre
             rows *= factor
             return Scaled(rows, centre, factor, unit, squares)
-        entries = X.data * factor[X.indices]
-        sparse = type(X)((entries, X.indices.copy(), X.indptr.copy()), shape=X.shape)
-        return Scaled(sparse, centre, factor, unit, squares)
-
-    @property
-    def pending_centre(self) -> Floats | None:
-        """What is still to be subtracted from ``rows``."""
-        return None if isinstance(self.rows, np.ndarray) else self.centre * self.factor
+        # Left pending, a centre far from zero would cancel. Only a full column can have one.
+        taken, entries = np.zeros(len(centre)), X.data
+        if np.abs(centre * factor).max(initial=0) > FAR_CENTRE:
+            taken = centre * (np.bincount(X.indices, minlength=len(centre)) == data.size)
+            entries = entries - taken[X.indices]
+        stored = (entries * factor[X.indices], X.indices.copy(), X.indptr.copy())
+        pending = (centre - taken) * factor
+        return Scaled(type(X)(stored, shape=X.shape), centre, factor, unit, squares, pending)
 
     def dense(self) -> Floats:
         """The scaled columns as an array, within the limit on expanding sparse rows."""

@@ -32,7 +32,7 @@ class Candidate(Stored):
     features : tuple
         The names of its columns, factors or terms; indices for an array.
     epsilon : float
-        The penalty that `MDLLogisticRegression` chooses for it.
+        The penalty that `MDLLogisticRegression` chooses for it. With no features it has no effect.
     code_length : float
         ``fit + complexity + naming``.
     error : float
@@ -117,7 +117,8 @@ class Selection(Stored):
             parts = f"{candidate.naming:<8.2f}{candidate.probability:<7.0%}" * whole
             mark = "best" if place == 0 else "tied" if candidate.tied else ""
             names = ", ".join(map(printable, candidate.features)) or "(none)"
-            lines.append(f"{length:<23} {parts}{candidate.epsilon:<10.3g}{mark:<6}{names}")
+            epsilon = f"{candidate.epsilon:.3g}" if candidate.features or not whole else ""
+            lines.append(f"{length:<23} {parts}{epsilon:<10}{mark:<6}{names}")
         ties = sum(candidate.tied for candidate in self.ranking[_SHOWN:])
         extent = f"{'All ' * self.exhaustive}{self.searched} subsets were searched."
         lines.append(extent + f" {ties} more tie with the best." * bool(ties))

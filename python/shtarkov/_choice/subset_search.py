@@ -36,8 +36,6 @@ _SCREENED_PENALTIES = np.array([0.25, 1, 8])
 _RESTARTS = 3
 # With fewer rows, the fit to all columns is a poor guide, and the search also starts from none.
 _RELIABLE_ROWS_A_COLUMN = 50
-# So many of the best groups to add are also tried in exchange for each member.
-_EXCHANGED = 2
 # While searching, lengths are good to about a tenth of a nat.
 _SEARCH_TOLERANCE = 0.03
 # The code that names a subset gives this share to the empty one, and otherwise suits about this
@@ -72,6 +70,10 @@ class Search:
         self._kept, self._most = kept, most
         self._optional = [group for group in range(len(groups)) if group not in kept]
         self._columns = np.ascontiguousarray(Scaled.of(data).dense().T)
+        self._gram = None
+        if len(self._columns) <= MOST_COLUMNS:
+            weighted = self._columns if data.counts is None else self._columns * data.counts
+            self._gram = weighted @ self._columns.T
         counts = class_counts(data)
         self._impurity, self._counts_cost = impurity(counts), counts_cost(counts)
         self.scores: dict[Subset, Score] = {}
@@ -161,7 +163,7 @@ class Search:
             larger = self._ranked(self._with(subset, group) for group in others)
             members = subset - self._kept
             smaller = [self._without(subset, group) for group in members]
-            exchanged = [self._without(s, g) for s in larger[:_EXCHANGED] for g in members]
+            exchanged = [self._without(s, g) for s in larger[:1] for g in members]
             if not larger:  # The subset is full, so nothing tells which groups to try.
                 exchanged = [self._with(s, group) for s in smaller for group in others]
             best = self._ranked([subset, *larger[:1], *smaller, *exchanged])[0]
@@ -198,8 +200,10 @@ class Search:
         widest = max(map(len, listed))
         members = np.array([row + [-1] * (widest - len(row)) for row in listed], np.int32)
         seconds = len(listed) * costs.score_subset(data.size, sum(map(len, listed)) / len(listed))
-        arguments = (self._columns, data.y, data.counts, self._impurity, members, tolerance)
-        results = self._runner.stack(Job("score_subsets", arguments, len(listed), seconds))
+        arguments = (self._columns, self._gram, data.y, data.counts, self._impurity, members)
+        results = self._runner.stack(
+            Job("score_subsets", (*arguments, tolerance), len(listed), seconds)
+        )
         if np.isnan(results).any():
             raise ToleranceError("the fit to a subset did not converge")
         for subset, (length, log_epsilon, fit) in zip(subsets, results.tolist(), strict=True):

@@ -1,4 +1,4 @@
-"""Ridge fits that form no Hessian, for dense or sparse rows and any number of classes."""
+"""Ridge fits by L-BFGS, for dense or sparse rows and any number of classes."""
 
 from typing import Any, NamedTuple
 
