@@ -179,6 +179,16 @@ def test_a_frequency_table_totals_and_rows_with_gaps_give_the_same_fit(run):
     np.testing.assert_allclose(lengths[1:], [lengths[0]] * 2, rtol=1e-9)
 
 
+def test_a_level_that_is_a_number_matches_by_its_value(run):
+    Path("old.csv").write_text("race,y\n" + "1,0\n2,1\n1,0\n2,0\n1,1\n2,1\n" * 3)
+    Path("new.csv").write_text("race\n1\n1.0\n2.0\n7.0\n")
+    for flags in ("--categorical", "race"), ("--formula", "C(race)"):
+        rows = run("fit", *flags, "--predict", "new.csv", "--json", file="old.csv")["predictions"]
+        first, same, second, unseen = (row["probability"] for row in rows)
+        assert first == same < unseen < second
+        assert [bool(row["note"]) for row in rows] == [False, False, False, True]
+
+
 def test_a_thousand_levels_are_never_expanded(run):
     rng = np.random.default_rng(0)
     towns = np.strings.add("town ", rng.integers(1000, size=150_000).astype(str))

@@ -345,6 +345,7 @@ def test_labels(read):
     signs = read("x,y\n1,+\n2,-\n4,+\n")
     assert signs.shown == ("-", "+") and signs.labels.tolist() == [1, 0, 1]
     assert "classes" not in read("x,y\n1,0\n2,1\n4,\n")
+    assert "--trials" in read("x,p,n\n0,0.2,50\n1,0.6,50\n", "--weights", "n")
     coded = "x,y\n1,1\n2,2\n4,-9\n8,2\n"
     assert "class 0 is made of '-9', '1'" in read(coded, "--positive", "2").notes
     dropped = read(coded, "--positive", "2", "--missing", "-9")

@@ -86,6 +86,15 @@ def test_a_formula_makes_interactions_transforms_and_reference_levels():
     assert checked(formula="1").X.shape == (6, 0)
 
 
+def test_columns_are_picked_by_a_mask_and_terms_as_the_formula_spells_them():
+    assert checked(columns=np.array([False, True])).names == ("site=north", "site=west")
+    assert list(checked(DUMMIES).encoding.positions([False, False, True], "keep")) == [2]
+    with pytest.raises(ValueError, match="a boolean for each of 3 columns"):
+        checked(DUMMIES).encoding.positions([True], "keep")
+    encoding = checked(formula="C(site) * I(dose**2)").encoding
+    assert list(encoding.positions(["C(site)", "C(site):I(dose**2)"], "test")) == [0, 1, 3, 4]
+
+
 def test_a_column_may_have_no_name_or_that_of_a_function():
     data = checked(FRAME.set_axis(["I", "C"], axis=1), formula="C(C) + I(I**2) + sqrt(I)")
     assert data.names == ("C=north", "C=west", "I(I ** 2)", "sqrt(I)")

@@ -175,6 +175,13 @@ def _labels(
         if options.positive is not None:
             raise ValueError("with --trials the target counts successes; leave out --positive")
         return target.values[rows], ("failure", "success")
+    if target.kind == "number":
+        values = target.values
+        if (fractions := (values > 0) & (values < 1)).any() and not (
+            (values < 0) | (values > 1)
+        ).any():
+            cause = "a proportion is no class: give successes as --target and totals as --trials"
+            target.faults.append(Fault(cause, fractions))
     y = as_classes(target, rows)
     levels = [*map(str, y.levels)]
     if (typed := options.positive) is not None and levels:

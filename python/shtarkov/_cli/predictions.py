@@ -1,19 +1,19 @@
 """`fit --predict`: a probability for every row that can have one, and a reason for each other."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from shtarkov._base.types import Floats
-from shtarkov._cli.faults import Fault
+from shtarkov._cli.faults import Fault, Variable
 from shtarkov._cli.files import read_sheet
 from shtarkov._cli.inputs import Inputs, naming
-from shtarkov._cli.spelling import is_missing
+from shtarkov._cli.spelling import is_missing, is_plain_number
 from shtarkov._cli.variables import as_truth, read_variables
-from shtarkov._data.columns import Factor
+from shtarkov._data.columns import Factor, Level
 from shtarkov._data.encoding import Encoding
 from shtarkov._data.table import Matrix, Table, listed, take
 
@@ -71,12 +71,9 @@ def load_new_rows(options: Namespace, fitted: Inputs, encoding: Encoding) -> New
     for j, (name, variable) in enumerate(variables.items()):
         if kinds[name] == "truth":
             as_truth(variable)
-        elif isinstance(column := variable.values, Factor):
-            unseen = (column.codes >= 0) & (column.codes_in(encoding.levels[j]) < 0)
-            marks = column.codes_in([level for level in column.levels if is_missing(str(level))])
-            variable.faults.append(Fault("the value is missing", unseen & (marks >= 0)))
-            unseen &= marks < 0
-            cause = f"the level is none of the fitted ones ({listed(encoding.levels[j], 4)})"
+        elif (levels := encoding.levels_of(j)) is not None:
+            unseen = _unseen(variable, levels)
+            cause = f"the level is none of the fitted ones ({listed(levels, 4)})"
             if encoding.penalized:
                 remark(np.flatnonzero(unseen), f"{name}: {cause}, and has no effect")
             else:
@@ -109,3 +106,22 @@ def load_new_rows(options: Namespace, fitted: Inputs, encoding: Encoding) -> New
         )
     fitted.notes += [f"{options.predict}: {note}" for note in sheet.notes]
     return NewRows(sheet.row_numbers, coded, remarks)
+
+
+def _unseen(variable: Variable, levels: Sequence[Level]) -> Any:
+    """Find the rows with a level that was not fitted. A number matches however it is spelled."""
+    column = variable.values
+    if not isinstance(column, Factor):
+        return ~(np.isin(column, levels) | np.isnan(column))
+    by_value = {float(level): level for level in levels if is_plain_number(str(level))}
+    matched = tuple(
+        by_value.get(float(level), level)
+        if level not in levels and is_plain_number(str(level))
+        else level
+        for level in column.levels
+    )
+    variable.values = column = column._replace(levels=matched).sorted()
+    unseen = (column.codes >= 0) & (column.codes_in(levels) < 0)
+    marked = column.codes_in([level for level in column.levels if is_missing(str(level))]) >= 0
+    variable.faults.append(Fault("the value is missing", unseen & marked))
+    return unseen & ~marked

@@ -25,7 +25,7 @@ from shtarkov._data.encoding import Encoding
 from shtarkov._data.rank import aliased_columns
 from shtarkov._data.repeats import equal_rows
 from shtarkov._data.scaling import Scaling
-from shtarkov._data.table import Matrix, as_table, dense
+from shtarkov._data.table import Matrix, as_table, dense, unmasked
 from shtarkov._data.terms import Term
 
 _UNLABELLED = object()
@@ -83,7 +83,8 @@ class Dataset:
         given = {"y": y, "sample_weight": sample_weight, "trials": trials, "offset": offset}
         refuse_reordered(table.index, given)
         if columns is not None:
-            table = table.select([*dict.fromkeys(table.position(c, "a model") for c in columns)])
+            chosen = unmasked(columns, table.names, "a model")
+            table = table.select([*dict.fromkeys(table.position(c, "a model") for c in chosen)])
         size = table.size
 
         rows = labels = found = counts = None

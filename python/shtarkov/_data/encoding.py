@@ -1,7 +1,7 @@
 """How a table's columns become a model's: numbers as they are, factors as dummies, or a formula."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from shtarkov._base.types import Positions
 from shtarkov._data.columns import Column, Factor, Level, as_factor, comes_from, spelled
-from shtarkov._data.table import Matrix, Table, as_table, dense, listed, suggestion, take
+from shtarkov._data.table import Matrix, Table, as_table, dense, listed, suggestion, take, unmasked
 from shtarkov._data.terms import Term
 
 # Coded rows are kept sparse if they have this many cells, and at most this share is not zero.
@@ -117,9 +117,10 @@ class Encoding:
 
         A variable stands for every term that uses it, and a number for that column of X.
         """
-        single = isinstance(wanted, str) or not isinstance(wanted, Iterable)
         found: list[int] = []
-        for name in [wanted] if single else wanted:
+        for name in unmasked(wanted, self.variables, argument):
+            if self.formula is not None and isinstance(name, str) and name not in self.names:
+                name = self._parsed.term_name(name)
             numbered = isinstance(name, int | np.integer) and name not in self.variables
             if numbered and 0 <= name < len(self.variables):
                 name = self.variables[name]
@@ -135,6 +136,14 @@ class Encoding:
                 )
             found += [column for span in spans for column in span]
         return np.unique(np.array(found, np.intp))
+
+    def levels_of(self, j: int) -> Sequence[Level] | None:
+        """The levels of a column that is a factor, or that the formula makes one with C()."""
+        if j in self.levels or self.formula is None:
+            return self.levels.get(j)
+        made = self.learned["state"]["levels"].items()
+        name = self.variables[j]
+        return next((levels for part, levels in made if self._parsed.term_name(part) == name), None)
 
     @cached_property
     def _parsed(self) -> Any:

@@ -95,6 +95,15 @@ class ParsedFormula:
                 )
         return [self._names[name] for name in found]
 
+    def term_name(self, typed: str) -> str:
+        """The name of a term that is spelled as in the formula; any other text stands as it is."""
+        spellings = {"".join(str(part).replace(_CALLED, "").split()): part for part in self._uses}
+        keys = [
+            "".join(part.replace(_CALLED, "").replace('"', "'").split())
+            for part in typed.split(":")
+        ]
+        return ":".join(_short(spellings[k]) for k in keys) if {*keys} <= {*spellings} else typed
+
     def expand(
         self,
         columns: Mapping[Hashable, Column],

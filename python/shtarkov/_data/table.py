@@ -1,6 +1,6 @@
 """A caller's X, of whatever library, as named columns that are checked when they are used."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import islice
@@ -205,6 +205,16 @@ def dense(matrix: Matrix) -> Floats:
 def take(column: Column, rows: Any) -> Column:
     """Some rows of a column. A factor keeps only the levels that occur in them."""
     return column.take(rows) if isinstance(column, Factor) else column[rows]
+
+
+def unmasked(wanted: Any, names: Sequence[Hashable], argument: str) -> list[Any]:
+    """The names in a list of one or more, or those that a mask of booleans picks from ``names``."""
+    chosen = [wanted] if isinstance(wanted, str) or not isinstance(wanted, Iterable) else [*wanted]
+    if not any(flags := [isinstance(entry, bool | np.bool_) for entry in chosen]):
+        return chosen
+    if not all(flags) or len(chosen) != len(names):
+        raise ValueError(f"a mask for {argument} needs a boolean for each of {len(names)} columns")
+    return [name for name, kept in zip(names, chosen, strict=True) if kept]
 
 
 def index_of(values: Any) -> Any:
