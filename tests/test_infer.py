@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit, xlogy
 from scipy.stats import chi2
 
-from shtarkov import LimitError, infer, reference
+from shtarkov import LimitError, diagnose, infer, reference, separation
 
 RISE = chi2.ppf(0.95, 1) / 2
 
@@ -296,3 +296,40 @@ def test_bad_input_is_named():
         infer(np.zeros((4, 2)), [0, 1, 0, 1], intercept=False)
     with pytest.raises(LimitError, match="at most 500"):
         infer(pd.DataFrame({"id": pd.Categorical(np.arange(4000) // 2)}), np.arange(4000) % 2)
+
+
+def test_firth_does_not_depend_on_the_order_of_rows_or_columns():
+    rng = np.random.default_rng(3)
+    for case in range(3):
+        X, y = simulated(case, 24, 6, signal=30)
+        X = np.c_[np.exp(X[:, :4]), X[:, 4:] > 0]
+        X, y = np.r_[X, X[:2]], np.r_[y, y[:2]]
+        rows, columns = rng.permutation(26), rng.permutation(6)
+        first, second = infer(X, y), infer(X[rows][:, columns], y[rows])
+        np.testing.assert_array_equal(table_of(first)[np.r_[0, columns + 1]], table_of(second))
+        assert first.test(columns[:2].tolist()).statistic == second.test([0, 1]).statistic
+
+
+def test_reports_count_each_row_as_often_as_it_stands_for():
+    X, counts = [[0, 0], [1, 0], [2, 1]], {"trials": [1000, 1000, 1000]}
+    assert "1,000 rows are predicted" in str(infer(X, [300, 400, 1000], **counts))
+    assert separation(X, [300, 400, 1000], **counts).n_separated == 1000
+    assert "without 1,000" in str(diagnose(X, [300, 600, 1000], **counts, rng=0))
+
+
+def test_an_exact_joint_test_is_not_printed_as_a_chi_square():
+    X = pd.DataFrame({"arm": ["a", "b", "c"]})
+    result = infer(X, [1, 4, 6], trials=[7, 7, 7], method="exact")
+    for text in str(result), str(result.test("arm=b")):
+        assert "(exact probability test)" in text and "freedom" not in text
+
+
+@pytest.mark.parametrize(("seed", "j", "inside"), [(32, 2, -8.6), (64, 0, -8.5)])
+def test_an_interval_holds_a_value_that_only_a_distant_branch_accepts(seed, j, inside):
+    X, y = simulated(seed, 16, 4, signal=30)
+    X = np.exp(1.5 * X)
+    result, rng = infer(X, y), np.random.default_rng(0)
+    highest = least(X, y, True, {}, [result.coef]) + RISE
+    starts = (result.coef * rng.uniform(0, 4, 5) for _ in range(100))
+    assert any(least(X, y, True, {j: inside}, [start]) < highest for start in starts)
+    assert result.low[j] < inside < result.high[j]

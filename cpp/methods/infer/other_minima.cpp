@@ -11,21 +11,31 @@ constexpr double least_variance = 6;
 // and by less than `flat_share` of what the information foresees. Each move costs a fit, so the
 // limits are lenient only for tables of few multiply-adds an evaluation. They were set against a
 // search with no limits.
-constexpr double least_change = 2, small_table = 3e4;
+constexpr double least_change = 2, small_table = 6e4;
 struct Limits {
   double most_rise, flat_share;
   std::size_t most_moves;
 };
 constexpr Limits lenient{10, 0.5, 48}, strict{2, 0.2, 4};
+// Scattered starts share this many multiply-adds an evaluation, so a small table gets 6 or more.
+constexpr double scatter_budget = 6 * small_table, most_scattered = 64;
 constexpr int grid_points = 32;
 constexpr double past_the_well = 6;  // a margin this far beyond its edge is clear of it
 
+double cost_of(const FirthLoss& loss) {
+  return double(loss.rows().size()) * std::pow(loss.rows().dimension(), 2);
+}
+
 }  // namespace
+
+int scattered_starts(const FirthLoss& loss) {
+  if (cost_of(loss) >= small_table || moves_to_other_minima(loss).empty()) return 0;
+  return int(std::min(scatter_budget / cost_of(loss), most_scattered));
+}
 
 std::vector<MarginChange> moves_to_other_minima(const FirthLoss& loss) {
   using P = Pack<double>;
-  const double cost = double(loss.rows().size()) * std::pow(loss.rows().dimension(), 2);
-  const auto [most_rise, flat_share, most_moves] = cost < small_table ? lenient : strict;
+  const auto [most_rise, flat_share, most_moves] = cost_of(loss) < small_table ? lenient : strict;
   std::vector<MarginChange> moves;
   if (loss.largest_variance() < least_variance / 2) return moves;
   for (Index t = 0; t < loss.rows().size(); ++t) {

@@ -17,4 +17,7 @@ struct MarginChange {
 // Moves from the point of the loss's last evaluation, for the rows nearest the boundary first.
 std::vector<MarginChange> moves_to_other_minima(const FirthLoss& loss);
 
+// How many starts to try besides: none unless there are such moves, and fits are cheap.
+int scattered_starts(const FirthLoss& loss);
+
 }  // namespace shtarkov

@@ -53,6 +53,7 @@ Vector profile_round(const Dataset& data, const WhitenedFit& fit, const ProfileR
       if (k < ends) {
         (k < intervals ? result.low : result.high)[k % intervals] = profiler.end(
             request.intervals[k % intervals], target.side, quantile, fit.point.w, target.start);
+        if (!profiler.end_at.empty()) target.start = profiler.end_at;
       } else {
         const auto& zeros = request.tests[k - ends];
         if (zeros.size() > 1) target.start = fit.point.w;
@@ -71,6 +72,14 @@ Vector profile_round(const Dataset& data, const WhitenedFit& fit, const ProfileR
       (side < 0 ? result.low : result.high)[k] =
           Profiler(data, fit, fit.objective())
               .end(request.intervals[k], side, quantile, at_zero, at_zero);
+    } else if (result.statistics[k] > quantile * quantile && result.low[k] < 0 &&
+               result.high[k] > 0) {
+      // The test may have missed the branch on which an end lies.
+      Profiler profiler(data, fit, fit.objective());
+      for (Vector start : {targets[k].start, targets[intervals + k].start, fit.point.w}) {
+        result.statistics[k] =
+            std::fmin(result.statistics[k], profiler.statistic(request.tests[k], start));
+      }
     }
   }
   return count ? std::ranges::min_element(lowest)->second : Vector();

@@ -34,7 +34,7 @@ double Profiler::statistic(const std::vector<int>& zeros, Vector& start) {
       least_ + fit_.offset() + highest_start + data_.total_count() * std::numbers::ln2;
   Restricted restricted(loss_, fit_.normals(zeros));
   ProfilePoint point = restricted.minimize(start, 0, tolerance, ceiling);
-  restricted.improve(point, tolerance);
+  restricted.improve_widely(point, tolerance);
   start = point.converged ? point.w : Vector(start.size());
   const double above =
       point.converged ? rise(fit_, point) : rise_in_own_coordinates(zeros, 0, start, INFINITY);
@@ -77,7 +77,8 @@ double Profiler::find_end(int coefficient, int side, double quantile, bool has_m
     bool closed = std::abs(outside - inside) <
                   narrowest_bracket * std::max(std::abs(held), narrowest_bracket);
     // What lay outside on one branch of the profile may be inside on a lower one.
-    if ((closed || is_near(root_of(rise(fit_, point)))) && restricted.improve(point, tolerance)) {
+    if ((closed || is_near(root_of(rise(fit_, point)))) &&
+        restricted.improve_widely(point, tolerance)) {
       outside = side * INFINITY, closed = false;
     }
     double root = point.converged ? root_of(rise(fit_, point)) : missing;
@@ -95,6 +96,7 @@ double Profiler::find_end(int coefficient, int side, double quantile, bool has_m
     }
     (root < quantile ? inside : outside) = held;
     if (root < quantile || !has_mode) anchor = point.w, anchor_held = held, tangent = point.tangent;
+    end_at = point.w;
 
     const auto [step, bend] = halley_step(point, root, quantile);
     const bool rising = side * point.slope > 0 && root > 0;

@@ -23,6 +23,7 @@ class Profiler {
   // The lowest rise met, if it is clearly below zero, and its place for the standardized columns.
   double lowest = -clearly_lower;
   Vector lowest_at;
+  Vector end_at;  // the minimum at the last end found
 
  private:
   double find_end(int coefficient, int side, double quantile, bool has_mode, Vector anchor,

@@ -1,5 +1,7 @@
 #include "methods/infer/restricted.hpp"
 
+#include <random>
+
 #include "methods/infer/other_minima.hpp"
 
 namespace shtarkov {
@@ -14,8 +16,13 @@ constexpr double least_damping = 0.3, most_damping = 10;
 // The forms that are held have fixed a margin that is left with less variance than this.
 constexpr double fixed_variance = 0.05;
 constexpr double search_tolerance = 1e-4;  // enough to tell minima apart
+constexpr double distinct = 10 * search_tolerance;
 // A move puts other rows on the wrong side, and may still end lower. Past this rise it seldom does.
 constexpr double highest_search_start = 1000;
+// Minima that differ in several rows at once are found from starts scattered over these multiples
+// of the coefficients and this many standard errors, and by moves from the minima that those reach
+// within `nearly_lowest`. They were set against a search with many more starts.
+constexpr double least_stretch = 0.5, most_stretch = 2.5, widest_scatter = 3, nearly_lowest = 3;
 
 }  // namespace
 
@@ -64,13 +71,60 @@ bool Restricted::improve(ProfilePoint& point, double tolerance) {
     for (const Vector& start : starts) {
       ProfilePoint other =
           minimize(start, held_, search_tolerance, point.value + highest_search_start);
-      if (other.converged && other.value < point.value - 10 * search_tolerance)
+      if (other.converged && other.value < point.value - distinct)
         point = std::move(other), lower = true;
     }
     if (!lower) loss_.penalty_hessian = nearby;
     point = minimize(point.w, held_, tolerance);
   }
   return point.value < first_value - clearly_lower;
+}
+
+bool Restricted::improve_widely(ProfilePoint& point, double tolerance) {
+  const double first_value = point.value;
+  improve(point, tolerance);
+  if (!loss_.penalized() || !point.converged) return false;
+  Vector met;  // the values of the minima from which moves have been tried
+  for (bool lower = true; lower;) {
+    const int count = scattered_starts(loss_);
+    if (count == 0) break;
+    met.push_back(point.value);
+    std::vector<Vector> starts;
+    for (int number = 0; number < count; ++number) starts.push_back(scattered(point.w, number));
+    lower = false;
+    for (const Vector& start : starts) {
+      ProfilePoint other =
+          minimize(start, held_, search_tolerance, point.value + highest_search_start);
+      if (!other.converged) continue;
+      const auto is_same = [&](double value) { return std::abs(other.value - value) < distinct; };
+      if (std::ranges::any_of(met, is_same)) continue;
+      met.push_back(other.value);
+      if (other.value < point.value + nearly_lowest) improve(other, search_tolerance);
+      if (other.converged && other.value < point.value - distinct)
+        point = std::move(other), lower = true;
+    }
+    point = minimize(point.w, held_, tolerance);
+    if (lower) improve(point, tolerance);
+    if (!point.converged) return false;
+  }
+  return point.value < first_value - clearly_lower;
+}
+
+// Rows' scores with random signs have the information as their variance, so the step that answers
+// them is about a standard error in every direction. The signs depend on `number` alone.
+Vector Restricted::scattered(const Vector& w, int number) {
+  std::mt19937 bits(number);
+  const auto uniform = [&] { return double(bits()) / double(bits.max()); };
+  Vector push(d_);
+  for (Index t = 0; t < loss_.rows().size(); ++t) {
+    const double margin = loss_.margin(t);
+    const double deviation = std::sqrt(loss_.rows().count(t) / (2 + 2 * std::cosh(margin)));
+    push = plus_multiple(std::move(push), bits() % 2 ? deviation : -deviation, loss_.rows().row(t));
+  }
+  push = projected(std::move(push));
+  newton_.factor.solve(push.data());
+  const double stretch = least_stretch + uniform() * (most_stretch - least_stretch);
+  return plus_multiple(plus_multiple(Vector(d_), stretch, w), widest_scatter * uniform(), push);
 }
 
 void Restricted::differentiate(ProfilePoint& point) {

@@ -35,6 +35,8 @@ class Restricted {
                         double ceiling = FirthLoss::undefined);
   // Looks for a lower minimum than the last, and if it finds one, moves there and returns true.
   bool improve(ProfilePoint& point, double tolerance);
+  // The same, and on small tables it goes on to starts scattered round the minimum.
+  bool improve_widely(ProfilePoint& point, double tolerance);
   // Fills in the derivatives of the last minimum.
   void differentiate(ProfilePoint& point);
 
@@ -44,6 +46,7 @@ class Restricted {
 
  private:
   Vector projected(Vector v) const;
+  Vector scattered(const Vector& w, int number);
   Vector point_of(const double* v) const;
   void project_hessian(double* hessian) const;
   bool is_positive_definite(const double* hessian);

@@ -135,7 +135,11 @@ def _split_off_training_rows(state: State) -> State:
 # For each class, the steps from the state of version 1 (release 0.1) to 2, from 2 to 3, and so on.
 _UPGRADES: dict[str, tuple[Callable[[State], State], ...]] = {
     "Diagnosis": (lambda state: {**state, "counts": None},),
-    "Separation": (lambda state: {**state, "positive": None, "pure_levels": ()},),
+    "Separation": (
+        lambda state: (
+            state | {"positive": None, "pure_levels": (), "n_separated": float(len(state["rows"]))}
+        ),
+    ),
     "NMLPredictor": (_name_the_strategy,),
     "ConstrainedLogisticRegression": (_add_encoding,),
     "MDLLogisticRegression": (_add_encoding, _split_off_training_rows),

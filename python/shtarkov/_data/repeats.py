@@ -10,6 +10,7 @@ from shtarkov._base.types import Floats, Positions
 from shtarkov._data.table import Matrix
 
 _BLOCK_CELLS = 2**15  # stays in the cache through the passes of `_mixed`
+_REFINEMENTS = 2  # the second tells dummies of equal counts apart by the rows that they share
 # Odd constants with well-spread bits, from the SplitMix64 generator.
 _STEP, _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
@@ -35,6 +36,24 @@ def equal_rows(matrix: Matrix, extras: Sequence[Floats]) -> tuple[Positions, Pos
         if len(firsts) == size or all(_same(part, twins) for part in (matrix, *extras)):
             return firsts, groups
         salt += len(keys)
+
+
+def column_order(X: Floats, extras: Sequence[Floats], counts: Floats) -> Positions:
+    """An order of the columns that depends on neither their given order nor that of the rows.
+
+    Each row is hashed with the hashes of the columns, and each column with those of the rows. Only
+    columns that `_REFINEMENTS` such rounds cannot tell apart stay in their given order. Merging
+    equal rows changes nothing.
+    """
+    repeats = np.ceil(np.minimum(counts, 2.0**53)).astype(np.uint64)
+    rows = np.ones(len(X), np.uint64)
+    for place, extra in enumerate(extras):
+        rows += _cell_hashes(extra, np.uint64(2 * place + 1))
+    cells, columns = _cell_hashes(X, _STEP), np.ones(X.shape[1], np.uint64)
+    for _ in range(_REFINEMENTS):
+        rows = _mixed(rows + cells @ columns)
+        columns = _mixed(columns + (repeats * rows) @ cells)
+    return np.argsort(columns, kind="stable")
 
 
 def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -107,8 +107,11 @@ class Diagnosis(Stored):
             start = f"No finite estimate exists for {listed(found.causes)}; infer gives one. "
             if self.sigma is None and self.sigma_bound is None:
                 return start.strip()
-            start += f"What follows is of the rest, without {len(found.rows)} separated "
-            start, subject = start + f"row{'s' * (len(found.rows) > 1)}. ", "the other coefficients"
+            start += f"What follows is of the rest, without {found.n_separated:,.10g} separated "
+            start, subject = (
+                start + f"row{'s' * (found.n_separated > 1)}. ",
+                "the other coefficients",
+            )
         if self.sigma_interval and math.isinf(self.sigma_interval[1]):
             return f"{start}Do not rely on {subject}: the labels could be pure noise."
         if self.sigma_interval:

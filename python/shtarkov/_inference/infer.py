@@ -111,7 +111,11 @@ def infer(
     table[:, found.kept] = estimates.table
     tests = {
         term: JointTest(
-            tuple(report.columns[j] for j in found.kept[places]), test[0], len(places), test[1]
+            tuple(report.columns[j] for j in found.kept[places]),
+            test[0],
+            len(places),
+            test[1],
+            method == "exact",
         )
         for (term, places), test in zip(terms.items(), estimates.tests, strict=True)
         if test is not None

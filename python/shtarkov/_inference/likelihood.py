@@ -9,6 +9,7 @@ from shtarkov._base.errors import LONGEST_UNASKED, LimitError, ToleranceError, d
 from shtarkov._base.native import core, threads_for
 from shtarkov._base.types import Floats
 from shtarkov._data.dataset import Dataset
+from shtarkov._data.repeats import column_order, equal_rows
 from shtarkov._inference.table import Estimates
 from shtarkov._run import costs
 from shtarkov._separation.separation import Findings, with_coefficients
@@ -16,6 +17,7 @@ from shtarkov._solver import minimize
 
 # The penalty's third derivatives take d^3 / 6 numbers on each thread: 170 MB at this limit.
 MAX_COEFFICIENTS = 500
+_START_TOLERANCE = 1e-6  # of the maximum-likelihood fit, which only starts the search
 
 
 def refuse_too_large(size: int, width: int) -> None:
@@ -38,21 +40,46 @@ class Likelihood:
     def __init__(self, found: Findings, penalized: bool) -> None:
         self._data, self._penalized = with_coefficients(found.data, found.kept), penalized
         self._likeliest = None if found.likeliest is None else found.likeliest[found.kept]
-        if self._likeliest is None and found.report.kind == "none":
-            self._likeliest = minimize(self._data).w
+        self._places = list(range(len(found.kept)))  # of each coefficient in `_data`
+        if penalized:
+            self._data, self._places = _in_standard_order(self._data)
+        if found.report.kind == "none" and (penalized or self._likeliest is None):
+            self._likeliest = minimize(self._data, tolerance=_START_TOLERANCE).w
 
     def estimates(self, level: float, tests: list[list[int]]) -> Estimates:
-        every = list(range(self._data.intercept + self._data.X.shape[1]))
-        table, statistics = _profile(
-            self._data, self._penalized, self._likeliest, level, every, tests
-        )[:2]
-        return Estimates(table, [*map(_tested, statistics, tests)])
+        table, statistics = self._profile(level, sorted(self._places), tests)
+        return Estimates(table[:, self._places], [*map(_tested, statistics, tests)])
 
     def test(self, coefficients: list[int]) -> tuple[float, float]:
-        statistics = _profile(
-            self._data, self._penalized, self._likeliest, 0.5, [], [coefficients]
-        )[1]
-        return _tested(statistics[0], coefficients)
+        return _tested(self._profile(0.5, [], [coefficients])[1][0], coefficients)
+
+    def _profile(
+        self, level: float, wanted: list[int], tests: list[list[int]]
+    ) -> tuple[Floats, list[float]]:
+        placed = [sorted(self._places[j] for j in test) for test in tests]
+        return _profile(self._data, self._penalized, self._likeliest, level, wanted, placed)[:2]
+
+
+def _in_standard_order(data: Dataset) -> tuple[Dataset, list[int]]:
+    """Merged rows and columns in an order set by their values, and each coefficient's new place.
+
+    Where Firth's objective has several maxima, rounding can decide which of them a search finds.
+    """
+    extras = [extra for extra in (data.y, data.offsets) if extra is not None]
+    counts = np.ones(data.size) if data.counts is None else data.counts
+    order = column_order(data.X, extras, counts)
+    X = data.X.take(order, axis=1)
+    rows, groups = equal_rows(X, extras)
+    counts = np.bincount(groups, counts).astype(np.float64, copy=False)
+    ordered = Dataset(
+        X[rows],
+        data.intercept,
+        data.y[rows],
+        None if (counts == 1).all() else counts,
+        None if data.offsets is None else data.offsets[rows],
+        threads=data.threads,
+    )
+    return ordered, [0] * data.intercept + (np.argsort(order) + data.intercept).tolist()
 
 
 class SeparatedLikelihood:

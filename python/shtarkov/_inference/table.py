@@ -53,6 +53,8 @@ class JointTest(Stored):
         conditional probability of the observed sufficient statistics.
     degrees_of_freedom : int
     p_value : float
+    exact : bool
+        Whether it is the exact probability test. Otherwise the statistic is taken as a chi-square.
 
     Examples
     --------
@@ -65,11 +67,14 @@ class JointTest(Stored):
     statistic: float
     degrees_of_freedom: int
     p_value: float
+    exact: bool = False
 
     def __repr__(self) -> str:
         return f"{listed(self.columns)}: {self._outcome()}"
 
     def _outcome(self) -> str:
+        if self.exact:
+            return f"p = {_p(self.p_value)} (exact probability test)"
         degrees = f"{self.degrees_of_freedom} degree{'s' * (self.degrees_of_freedom > 1)}"
         return f"p = {_p(self.p_value)} (statistic {self.statistic:.3g}, {degrees} of freedom)"
 
@@ -174,7 +179,7 @@ class Inference(Stored):
                 "this test needs the rows, which a pickle does not hold: run infer again"
             )
         statistic, p_value = tester.test([kept.index(name) for name in columns])
-        return JointTest(columns, statistic, len(columns), p_value)
+        return JointTest(columns, statistic, len(columns), p_value, self.method == "exact")
 
     def _state(self) -> State:
         return {**vars(self), "_encoding": vars(self)["_encoding"].state(), "_tester": None}

@@ -64,6 +64,8 @@ class Separation(Stored):
         The label that counts as 1. None in a result that release 0.1 stored.
     pure_levels : tuple of str
         The levels of factors, reference levels included, in which only one class occurs.
+    n_separated : float
+        The number of ``rows``, each counted as often as it stands for.
 
     Examples
     --------
@@ -80,6 +82,7 @@ class Separation(Stored):
     infinite: _OnFirstRead = _OnFirstRead()
     positive: Level | None = None
     pure_levels: tuple[str, ...] = ()
+    n_separated: float = 0.0
 
     @property
     def causes(self) -> tuple[Hashable, ...]:
@@ -98,10 +101,10 @@ class Separation(Stored):
         if self.kind == "none":
             lines = ["Separation: none. The maximum-likelihood fit exists."]
         else:
-            count = len(self.rows)
+            count = self.n_separated
             lines = [
                 f"Separation: {self.kind}. The maximum-likelihood fit does not exist: "
-                f"{count} {'row is' if count == 1 else 'rows are'} predicted perfectly."
+                f"{count:,.10g} {'row is' if count == 1 else 'rows are'} predicted perfectly."
             ]
         for sign, title in _SIGN_TITLES.items():
             if names := [name for name, its in self.infinite.items() if its == sign]:
@@ -187,11 +190,16 @@ def examine(data: Dataset) -> Separation:
         if data.counts is None and data.offsets is None
         else replace(data, counts=None, offsets=None)
     )
-    return investigate(plain, merge=data.is_sparse or bool(data.encoding.levels)).report
+    merge = data.is_sparse or bool(data.encoding.levels)
+    return investigate(plain, merge=merge, counts=data.counts).report
 
 
-def investigate(given: Dataset, *, merge: bool) -> Findings:
-    """Examine a dataset, for a method that goes on to fit it."""
+def investigate(given: Dataset, *, merge: bool, counts: Floats | None = None) -> Findings:
+    """Examine a dataset, for a method that goes on to fit it.
+
+    ``counts`` are for the report alone, where the dataset was stripped of its own.
+    """
+    counts = given.counts if counts is None else counts
     data, merged_into = given.merged() if merge else (given, np.arange(given.size))
     columns = _coefficient_names(data)
     solution = minimize(data, tolerance=_PROOF_TOLERANCE) if len(columns) < data.size else None
@@ -213,8 +221,10 @@ def investigate(given: Dataset, *, merge: bool) -> Findings:
     kind: Any = "complete" if len(cone.separated) == data.size else "quasi-complete"
     separated = np.zeros(data.size, dtype=bool)
     separated[cone.separated] = True
-    rows, levels = given.origin[separated[merged_into]], _pure_levels(data)
-    report = Separation(kind, columns, direction, rows, aliased, infinite, data.positive, levels)
+    chosen = separated[merged_into]
+    count = float(chosen.sum() if counts is None else counts[chosen].sum())
+    facts = (data.positive, _pure_levels(data), count)
+    report = Separation(kind, columns, direction, given.origin[chosen], aliased, infinite, *facts)
     return Findings(report, data, merged_into, cone.separated, kept, None)
 
 
