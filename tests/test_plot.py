@@ -1,4 +1,5 @@
 import io
+import itertools
 import math
 import subprocess
 import sys
@@ -180,3 +181,15 @@ def test_a_missing_matplotlib_is_named_with_its_remedy():
     code = "import sys, shtarkov; sys.modules['matplotlib'] = None; shtarkov.plot"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stderr.splitlines()[-1].endswith("pip install 'shtarkov[plot]'")
+
+
+def test_the_ticks_of_a_wide_forest_do_not_overlap():
+    result = shtarkov.infer([[0, 0], [0.3, 0], [0, 0.3]], [6, 12, 0], trials=[12, 12, 12])
+    ax = plot.forest(result)
+    ax.figure.canvas.draw()
+    low, high = ax.get_xlim()
+    labels = [label for label in ax.get_xticklabels() if low <= label.get_position()[0] <= high]
+    boxes = [label.get_window_extent() for label in labels]
+    pyplot.close(ax.figure)
+    assert high / low > 1e10 and len(boxes) > 2
+    assert all(left.x1 + 4 < right.x0 for left, right in itertools.pairwise(boxes))

@@ -12,6 +12,7 @@ from shtarkov._plots.axes import AS_TEXT, GREY, Axes, labelled_rows, wrapped
 
 # The axis shows log odds ratios up to this size. An interval that goes further ends in an arrow.
 _FURTHEST = math.log(1e6)
+_MOST_DECADES = 5  # that are labelled: 0.0001 and 100,000 are wide
 _METHODS = {"firth": "Firth", "mle": "maximum likelihood", "exact": "exact conditional"}
 
 
@@ -67,6 +68,10 @@ def _label_ratios(ax: Axes, log_width: float) -> None:
 
     decades = log_width / math.log(10)
     steps = (1.0, 2.0, 5.0) if decades < 3 else (1.0,)
-    ax.xaxis.set_major_locator(MaxNLocator(6) if decades < 0.8 else LogLocator(subs=steps))
+    ax.xaxis.set_major_locator(
+        MaxNLocator(6)
+        if decades < 0.8
+        else LogLocator(subs=steps, numticks=None if decades < 3 else _MOST_DECADES)
+    )
     ax.xaxis.set_major_formatter("{x:,g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
