@@ -10,6 +10,7 @@ from scipy.special import expit, xlogy
 import shtarkov
 from shtarkov import compare
 from shtarkov._choice import compare as module
+from shtarkov._data.basis import Basis
 
 MODELS = {"none": [], "dose": ["dose"], "both": ["dose", "site"], "crossed": "dose * site"}
 
@@ -134,3 +135,45 @@ def test_only_places_in_doubt_are_measured_more_finely(monkeypatch):
 def test_bad_input_is_named(models, options, message):
     with pytest.raises(ValueError, match=message):
         compare(*study(), models, **options)
+
+
+@pytest.mark.parametrize(
+    "formula", ["temp * arm", "temp * age * arm", "temp + I(temp**2)", "temp + age + I(temp * age)"]
+)
+def test_products_and_powers_do_not_depend_on_units_or_origin(formula):
+    rng = np.random.default_rng(0)
+    temp, age, arm = rng.normal(0, 0.7, 1500), rng.normal(0, 1, 1500), rng.integers(0, 2, 1500)
+    y = rng.logistic(size=1500) < temp * (2 * arm - 1 + age - temp)
+    found = []
+    for scale, origin in (1, 0), (1.8, 98.6), (-1, 2000):
+        X = pd.DataFrame({"temp": scale * temp + origin, "age": age + origin, "arm": arm})
+        X["arm"] = X.arm.map({0: "placebo", 1: "drug"})
+        result = compare(X, y, {"sum": "temp + age + arm", "product": formula})
+        selection = shtarkov.select(X, y, formula=formula)
+        assert result.best == "product" and "temp" in selection.features
+        found.append([*result.code_length, selection.code_length])
+    np.testing.assert_allclose(found[1:], [found[0]] * 2, atol=0.01)
+
+
+def test_a_square_that_adds_nothing_is_not_scored_by_its_rounding():
+    X, y = study()
+    X["b"] = 0.1 + 0.7 * (X.site == "b")
+    result = compare(X, y, {"line": "b", "curve": "b + I(b**2)"})
+    assert result.excess[1] < 0.01
+
+
+def test_a_model_of_thousands_of_levels_is_ranked_with_no_reduction(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"id": [f"p{i // 2}" for i in range(4400)]})
+    y = rng.integers(0, 2, 4400)
+    monkeypatch.setattr(Basis, "of", None)
+    result = compare(X, y, {"id": ["id"]})
+    assert np.isfinite(result.code_length[0]) and np.isnan([result.aic, result.bic]).all()
+    assert "AIC and BIC are left out" in str(result)
+    with pytest.raises(shtarkov.LimitError, match=r"model 'id'.*rank"):
+        compare(X, y, {"id": ["id"]}, epsilon=0.5)
+
+
+def test_the_empty_model_has_no_penalty():
+    result = compare(*study(), {"none": [], "dose": ["dose"]})
+    assert np.isnan(result.epsilon).tolist() == [False, True] and "nan" not in str(result)

@@ -14,6 +14,7 @@ from shtarkov._base.errors import LimitError, ToleranceError
 from shtarkov._base.migrations import Stored
 from shtarkov._base.results import printable, with_error
 from shtarkov._base.types import Floats, Seed
+from shtarkov._choice.margins import less_margins
 from shtarkov._choice.penalty import shortest_code
 from shtarkov._choice.select import TIED_NATS
 from shtarkov._data.columns import Level
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
 # A regret is measured to each of these in turn, while its error leaves its place in doubt. Codes
 # closer than the last have odds within 5 to 4, and their order does not matter.
 _TOLERANCES = (0.5, 0.2, 0.1)
+# AIC and BIC need a reduction of the columns, whose time grows as the cube of their number and
+# which cannot be interrupted. With more rows and columns than this, they are left out.
+_MOST_FITTED = 1000
 _COLUMNS = ("code_length", "error", "excess", "epsilon", "aic", "bic")
 
 
@@ -50,9 +54,11 @@ class Comparison(Stored):
     tied : ndarray of bool
         Whether the data cannot tell a model from the best: it is within 2 nats.
     epsilon : ndarray
-        The penalty that was given, or that each model chose for its scaled columns.
+        The penalty that was given, or that each model chose for its scaled columns. NaN for a model
+        with no column that varies, which has nothing to choose.
     aic, bic : ndarray
         Of the maximum-likelihood fit, or its limit under separation, with each trial as a row.
+        NaN for a model of over 1,000 columns on over 1,000 distinct rows.
     criterion : {"mixture", "nml"}
         The first if the penalty was ``"auto"``.
     positive : object
@@ -98,9 +104,9 @@ class Comparison(Stored):
             mark = "best" if k == 0 else "tied" if self.tied[k] else ""
             numbers = [
                 f"{self.excess[k]:.2f}",
-                f"{self.epsilon[k]:.3g}",
-                f"{self.aic[k]:.1f}",
-                f"{self.bic[k]:.1f}",
+                _cell(self.epsilon[k], ".3g"),
+                _cell(self.aic[k], ".1f"),
+                _cell(self.bic[k], ".1f"),
             ]
             rows.append([printable(name), length, *numbers, mark])
         return rows
@@ -113,7 +119,17 @@ class Comparison(Stored):
         else:
             code = "Normalized maximum likelihood. The penalty is in the units of the columns."
         tied = f"The data cannot tell tied models, within {TIED_NATS:g} nats, from the best."
-        return [code, *[tied] * bool(self.tied[1:].any()), *positive_class(self.positive)]
+        wide = f"AIC and BIC are left out for models of over {_MOST_FITTED:,} columns."
+        notes = [
+            code,
+            *[tied] * bool(self.tied[1:].any()),
+            *[wide] * bool(np.isnan(self.aic).any()),
+        ]
+        return [*notes, *positive_class(self.positive)]
+
+
+def _cell(value: float, form: str) -> str:
+    return "-" if math.isnan(value) else format(value, form)
 
 
 def compare(
@@ -139,10 +155,10 @@ def compare(
         For each name, a list of columns of X or a formula. Each has an intercept, unless its
         formula takes that out.
     epsilon : "auto" or float
-        ``"auto"`` is the code of `select` and `MDLLogisticRegression`. It does not depend on units
-        or reference levels, is fair to rare outcomes, and draws nothing. 0 is classical normalized
-        maximum likelihood. Another number gives `code_length` at that penalty, which depends on
-        units.
+        ``"auto"`` is the code of `select` and `MDLLogisticRegression`. It does not depend on units,
+        origins or reference levels, is fair to rare outcomes, and draws nothing. 0 is classical
+        normalized maximum likelihood. Another number gives `code_length` at that penalty, which
+        depends on units.
     sample_weight, trials : array_like, optional
         A row stands for ``sample_weight`` rows. With ``trials``, y holds the successes.
     rng, threads, progress
@@ -174,7 +190,7 @@ def compare(
     ]
     if penalty is None:
         for entry in entries:
-            entry.length, entry.error, _, _, entry.epsilon = shortest_code(entry.data)
+            entry.length, entry.error, _, _, entry.epsilon = shortest_code(less_margins(entry.data))
     else:
         _measure_nml(entries, penalty, seed, progress)
 
@@ -197,6 +213,8 @@ class _Entry:
 
     def criteria(self) -> tuple[float, float]:
         """AIC and BIC."""
+        if min(self.data.matrix.shape) > _MOST_FITTED:
+            return math.nan, math.nan
         deviance = 2 * Problem(self.data, 0.0).least_loss(self.data.y)[0]
         return deviance + 2 * self.data.rank, deviance + math.log(self.data.total) * self.data.rank
 
@@ -217,7 +235,7 @@ def _read(X: object, y: object, name: Hashable, model: object, reading: dict[str
 
 def _measure_nml(entries: list[_Entry], epsilon: float, seed: int, progress: bool | None) -> None:
     """Set each length, only as finely as the ranking needs."""
-    fits = {entry: Problem(entry.data, epsilon).least_loss(entry.data.y) for entry in entries}
+    fits: dict[_Entry, tuple[float, float]] = {}
     problems = {
         entry: Problem(entry.data.relabelled(None).merged()[0], epsilon) for entry in entries
     }
@@ -234,6 +252,8 @@ def _measure_nml(entries: list[_Entry], epsilon: float, seed: int, progress: boo
                 raise type(error)(
                     f"model {entry.name!r}: {error}; epsilon='auto' has no such limit"
                 ) from None
+            if entry not in fits:  # after the regret, which refuses a high rank with no reduction
+                fits[entry] = Problem(entry.data, epsilon).least_loss(entry.data.y)
             fit, fit_error = fits[entry]
             entry.length, entry.error = fit + regret.value, fit_error + regret.error
             entry.epsilon = epsilon

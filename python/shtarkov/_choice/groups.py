@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from shtarkov._choice.margins import margins_of
 from shtarkov._data.table import index_of
 from shtarkov._data.terms import Term
 
@@ -11,18 +12,15 @@ from shtarkov._data.terms import Term
 class Group(NamedTuple):
     terms: list[int]
     columns: list[int]
-    margins: frozenset[int]  # the other groups that it needs: the main effects of an interaction
+    margins: frozenset[int]  # the other groups that it needs: the lower terms of a product or power
 
 
 def as_groups(groups: object, terms: Sequence[Term]) -> list[Group]:
     members = _partition(groups, [term.name for term in terms])
     owners = {term: group for group, listed in enumerate(members) for term in listed}
     margins: list[set[int]] = [set() for _ in members]
-    for position, term in enumerate(terms):
-        if len(term.parts) > 1:
-            margins[owners[position]] |= {
-                owners[k] for k, other in enumerate(terms) if other.parts < term.parts
-            }
+    for position, divisors in enumerate(margins_of(terms)):
+        margins[owners[position]] |= {owners[k] for k in divisors}
     found = []
     for group, (listed, needed) in enumerate(zip(members, margins, strict=True)):
         # A margin's group may hold an interaction, with margins of its own.

@@ -141,6 +141,8 @@ def shortest_code(data: Dataset) -> ShortestCode:
     fit = problem.fit(None)
     length, epsilon = fit.length + problem.counts_cost(), problem.epsilon_at(fit.log_variance)
     error = length_error(len(problem.coordinates.squares))
+    if not problem.scaled.squares.any():
+        epsilon = math.nan  # there is no weight to penalize
     return ShortestCode(length, error, fit.objective, length - fit.objective, epsilon)
 
 

@@ -10,6 +10,7 @@ from shtarkov._base.migrations import Stored
 from shtarkov._base.results import printable, with_error
 from shtarkov._base.types import Seed
 from shtarkov._choice.groups import Group, as_groups
+from shtarkov._choice.margins import less_margins
 from shtarkov._choice.penalty import length_error
 from shtarkov._choice.subset_search import MOST_COLUMNS, Search, Subset
 from shtarkov._data.columns import Level
@@ -160,8 +161,8 @@ def select(
     y : array_like, shape (T,)
         Labels of two classes.
     formula : str, optional
-        The terms to choose among. An interaction is never ranked without those of its main effects
-        that the formula has.
+        The terms to choose among. An interaction or a power is never ranked without those of its
+        lower terms that the formula has, and is scored by what it adds to them.
     keep : feature or list of features, optional
         These are in every subset, at no cost in naming.
     max_features : int, optional
@@ -218,7 +219,7 @@ def select(
         what = "a factor or a group" if widest in widths else "keep"
         raise LimitError(f"{what} has {widest} columns, but a subset can hold {MOST_COLUMNS}")
 
-    search = Search(data, units, kept, most, Runner(None, data.threads, progress))
+    search = Search(less_margins(data), units, kept, most, Runner(None, data.threads, progress))
     leaders, scores = search.leaders(), search.scores
     shortest = scores[leaders[0]].length
     masses = {subset: math.exp(shortest - score.length) for subset, score in scores.items()}
