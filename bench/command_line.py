@@ -87,7 +87,7 @@ def main() -> None:
         "reading",
         ["1,000,000 x 12 as CSV", "read and checked", "`read_csv` and `dropna`", "speed-up"],
         loads,
-        "Without the imports. PyArrow parses on both cores, and pandas on one.",
+        "Without the imports.",
     )
 
 
