@@ -186,6 +186,21 @@ def test_weights_twelve_orders_apart_still_give_the_ridge_fit(classes, form):
     np.testing.assert_allclose(gradient, 2e-3 * model.coef_, atol=1e-6)
 
 
+def test_the_origin_of_a_variable_in_a_product_changes_nothing():
+    X = noisy(200, 2)[0]
+    frame = pd.DataFrame({"t": X[:, 0], "arm": np.where(X[:, 1] > 0, "a", "b")})
+    y = 2 * X[:, 0] * np.sign(X[:, 1]) + np.random.default_rng(1).logistic(size=200) > 0
+    found = []
+    for table in (frame, frame.assign(t=frame.t + 2000)):
+        model = MDLLogisticRegression(formula="t * arm + I(t**2)").fit(table, y)
+        z = model._rows(table) @ model.coef_[0] + model.intercept_
+        chances = pickle.loads(pickle.dumps(model)).predict_proba(table)[:, 1]
+        found.append([z, chances, model.predict_regret(table)])
+        np.testing.assert_allclose(expit(z), chances, atol=0.05)
+        assert model.score(table, y) > 0.7
+    np.testing.assert_allclose(*found, atol=1e-5)
+
+
 def test_class_weights_are_sample_weights():
     X, y = noisy(100, 5)
     for class_weight, weights in [({0: 3}, [3, 1]), ("balanced", 50 / np.bincount(y))]:

@@ -122,6 +122,7 @@ def _split_off_training_rows(state: State) -> State:
         "coef": state["coef_"],
         "intercept": state["intercept_"],
         "epsilon": epsilon,
+        "margins": [],
         "predictive": predictive | {"sharpness": posterior["_sharpness"]},
         "training": (
             scaled | {"squares": np.square(rows).sum(axis=0)},

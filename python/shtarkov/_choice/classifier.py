@@ -12,6 +12,7 @@ from shtarkov._base.migrations import State
 from shtarkov._base.results import CodeLength
 from shtarkov._base.types import Floats, Positions, Seed
 from shtarkov._choice.last_step import LastStep
+from shtarkov._choice.margins import MarginFit, fit_margins, subtract_margins
 from shtarkov._choice.penalty import NONE_FREE, RidgeProblem, class_counts
 from shtarkov._choice.posterior import predictive_of
 from shtarkov._choice.predictive import Predictive
@@ -30,17 +31,18 @@ class Classifier:
     predictive: Predictive
     # The scaled training rows, the labelled dataset of them, and its free columns.
     training: tuple[Scaled, Dataset, Positions] | None
+    margins: list[MarginFit]  # subtracted from a formula's products before they are scaled
 
     def log_odds(self, X: Matrix) -> Floats:
         """For two classes, a column of log odds. For more, log probabilities up to a constant."""
-        return self.predictive.evaluate(X, probabilities=False)
+        return self.predictive.evaluate(subtract_margins(self.margins, X), probabilities=False)
 
     def probabilities(self, X: Matrix) -> Floats:
-        return self.predictive.evaluate(X, probabilities=True)
+        return self.predictive.evaluate(subtract_margins(self.margins, X), probabilities=True)
 
     def last_step(self, X: Matrix) -> tuple[Floats, Floats]:
         """The last-step NML probabilities, and the logs of their normalizers."""
-        return self._last_step.evaluate(dense(X))
+        return self._last_step.evaluate(dense(subtract_margins(self.margins, X)))
 
     def code_length(self, rng: Seed = None) -> CodeLength:
         """`shtarkov.code_length` of the scaled columns at this penalty."""
@@ -63,7 +65,9 @@ class Classifier:
 
     def state(self, with_rows: bool) -> State:
         """Plain values, for `from_state`."""
-        state: State = {name: getattr(self, name) for name in ("coef", "intercept", "epsilon")}
+        state: State = {
+            name: getattr(self, name) for name in ("coef", "intercept", "epsilon", "margins")
+        }
         state["predictive"] = self.predictive.state()
         if with_rows and self.training is not None:
             scaled, data, free = self.training
@@ -86,7 +90,14 @@ class Classifier:
                 scaled = scaled._replace(rows=csr_array(*fields["rows"]))
             training = (scaled, Dataset(scaled.rows, *labelled), free)
         predictive = Predictive(**state["predictive"])
-        return Classifier(state["coef"], state["intercept"], state["epsilon"], predictive, training)
+        return Classifier(
+            state["coef"],
+            state["intercept"],
+            state["epsilon"],
+            predictive,
+            training,
+            state["margins"],
+        )
 
     @cached_property
     def _last_step(self) -> LastStep:
@@ -113,6 +124,7 @@ def fit_classifier(
     """Fit at ``epsilon``, or choose it. The ``free`` columns are not penalized."""
     if epsilon == 0 and _is_separated(data):
         raise ValueError("the classes are separated, so epsilon=0 has no finite fit")
+    data, margins = fit_margins(data) if standardize and epsilon != 0 else (data, [])
     if len(free) and _is_separated(data.with_columns(free)):
         raise ValueError(
             "the unpenalized columns separate some rows by class, so they have no finite fit: "
@@ -121,16 +133,21 @@ def fit_classifier(
     problem = RidgeProblem(data, standardize, free, exact=epsilon == 0)
     fit, scaled = problem.fit(epsilon), problem.scaled
     table = problem.coordinates.table(fit.weights)
-    coef = table[1:].T * scaled.factor
+    weights = table[1:].T * scaled.factor
+    coef, intercept = weights.copy(), table[0] - weights @ scaled.centre
+    for own, columns, slopes, constants in margins:
+        coef[:, columns] -= weights[:, own] @ slopes.T
+        intercept -= weights[:, own] @ constants
     # The labels and counts may be the caller's own memory.
     counts = None if data.counts is None else data.counts.copy()
     kept = Dataset(scaled.rows, data.intercept, data.y.copy(), counts)
     return Classifier(
         coef,
-        table[0] - coef @ scaled.centre,
+        intercept,
         problem.epsilon_at(fit.log_variance) if epsilon is None else epsilon,
         predictive_of(problem, fit),
         (scaled, kept, free),
+        margins,
     )
 
 

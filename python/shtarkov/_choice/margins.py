@@ -9,13 +9,17 @@ import ast
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from shtarkov._base.types import Floats
 from shtarkov._data.dataset import Dataset
-from shtarkov._data.table import dense
+from shtarkov._data.table import Matrix, dense
 from shtarkov._data.terms import Term
+
+# A term's columns, those of its margins, and the slopes and constants of its fit on them.
+MarginFit: TypeAlias = tuple[list[int], list[int], Floats, Floats]
 
 # What is left of a column, as a share of its size, below which it is only rounding.
 _ROUNDING = 1e-13
@@ -55,30 +59,53 @@ def _powers(part: Hashable) -> Counter[Hashable]:
 
 def less_margins(data: Dataset) -> Dataset:
     """Replace each product or power that involves a number by its residual on its margins."""
+    return fit_margins(data)[0]
+
+
+def fit_margins(data: Dataset) -> tuple[Dataset, list[MarginFit]]:
+    """The same, with the fits that were subtracted."""
     if data.encoding.formula is None:
-        return data
-    terms, changed = data.terms, {}
+        return data, []
+    terms, changed, fits = data.terms, {}, []
     factors = {term.name for term in terms if term.is_factor and len(term.parts) == 1}
     for term, margins in zip(terms, margins_of(terms), strict=True):
         if margins and not term.parts <= factors:
             columns = [column for k in margins for column in terms[k].columns]
             own = dense(data.matrix[:, term.columns.start : term.columns.stop])
-            changed[term.columns] = _residual(own, dense(data.matrix[:, columns]), data)
+            changed[term.columns], slopes, constants = _residual(
+                own, dense(data.matrix[:, columns]), data
+            )
+            fits.append(([*term.columns], columns, slopes, constants))
     if not changed:
-        return data
+        return data, []
     X = data.X.copy()
     for span, residual in changed.items():
         X[:, span.start : span.stop] = residual
-    return replace(data, matrix=X)
+    return replace(data, matrix=X), fits
 
 
-def _residual(own: Floats, margins: Floats, data: Dataset) -> Floats:
+def subtract_margins(fits: list[MarginFit], X: Matrix) -> Matrix:
+    """Treat new rows as `fit_margins` treated the first."""
+    if not fits:
+        return X
+    given = dense(X)
+    rows = given.copy()
+    for own, margins, slopes, constants in fits:
+        rows[:, own] -= given[:, margins] @ slopes + constants
+    return rows
+
+
+def _residual(own: Floats, margins: Floats, data: Dataset) -> tuple[Floats, Floats, Floats]:
+    """What is left, and the slopes and constants of the fit."""
     root = np.ones((data.size, 1)) if data.counts is None else np.sqrt(data.counts)[:, None]
     size = np.abs(own).max(axis=0)
-    if data.intercept:
-        own, margins = (part - np.average(part, 0, data.counts) for part in (own, margins))
+    own_means, means = (
+        np.average(part, 0, data.counts) * data.intercept for part in (own, margins)
+    )
+    own, margins = own - own_means, margins - means
     largest = np.abs(margins).max(axis=0)
-    margins = margins / np.where(largest > 0, largest, 1)
-    left: Floats = own - margins @ np.linalg.lstsq(root * margins, root * own, _DEPENDENT)[0]
+    units = np.where(largest > 0, largest, 1)
+    slopes = np.linalg.lstsq(root * (margins / units), root * own, _DEPENDENT)[0] / units[:, None]
+    left: Floats = own - margins @ slopes
     left[:, np.abs(left).max(axis=0) <= _ROUNDING * size] = 0
-    return left
+    return left, slopes, own_means - means @ slopes

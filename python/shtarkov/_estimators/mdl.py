@@ -182,11 +182,10 @@ class MDLLogisticRegression(LinearClassifier):
         return self._classifier.code_length(seed)
 
     def _predicted(self, X: object, probabilities: bool) -> Floats:
-        rows = self._rows(X, check_finite=False)
-        results, finite = self._classifier.predictive.attempt(rows, probabilities)
-        # The check names a cell that is not finite. If there is none, a row overflowed.
-        return (
-            results
-            if finite
-            else self._classifier.predictive.evaluate(self._rows(X), probabilities)
-        )
+        rows, fitted = self._rows(X, check_finite=False), self._classifier
+        if not fitted.margins:
+            results, finite = fitted.predictive.attempt(rows, probabilities)
+            if finite:
+                return results
+            rows = self._rows(X)  # It names a cell that is not finite, if there is one.
+        return fitted.probabilities(rows) if probabilities else fitted.log_odds(rows)
