@@ -18,7 +18,11 @@ DOCS = Path(__file__).resolve().parent.parent / "docs"
 
 
 def best_seconds(
-    call: Callable[[], object], threads: int = 1, budget: float = 0.5, repeats: int = 3
+    call: Callable[[], object],
+    threads: int = 1,
+    budget: float = 0.5,
+    repeats: int = 3,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> float:
     """The shortest time of a call, with BLAS and OpenMP held to ``threads``.
 
@@ -27,9 +31,9 @@ def best_seconds(
     times: list[float] = []
     with threadpool_limits(threads):
         while sum(times) < budget or (len(times) < repeats and sum(times) < 10 * budget):
-            started = time.perf_counter()
+            started = clock()
             call()
-            times.append(time.perf_counter() - started)
+            times.append(clock() - started)
     return min(times)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 import warnings
 from functools import partial
 
@@ -58,7 +59,7 @@ def speed() -> None:
         result, theirs = infer(X, y), by_firthmodels(X, y)
         gaps = np.abs(np.c_[result.low, result.high] - theirs) / result.standard_error[:, None]
         ours, peer, plain = (
-            best_seconds(partial(call, X, y), budget=0.15)
+            best_seconds(partial(call, X, y), budget=0.15, clock=time.process_time)
             for call in (infer, by_firthmodels, partial(infer, method="mle"))
         )
         rows.append(
@@ -82,9 +83,9 @@ def speed() -> None:
         '`"mle"`',
     ]
     note = (
-        "The whole table, on one thread, against firthmodels 0.8.2 with numba. An end differs if "
-        "firthmodels gives none, or one over $10^{-4}$ standard errors from ours. The named tables "
-        "are from Rdatasets."
+        "CPU time of the whole table, on one thread, against firthmodels 0.8.2 with numba. "
+        "An end differs if firthmodels gives none, or one over $10^{-4}$ standard errors from "
+        "ours. The named tables are from Rdatasets."
     )
     write_table("infer-speed", header, rows, note)
 
