@@ -9,7 +9,7 @@ namespace {
 
 // The fields of Sampling.
 using SamplingArguments =
-    std::tuple<DesignArrays, std::vector<Array>, Array, Array, std::tuple<int, int, bool, int, int>,
+    std::tuple<DesignArrays, std::vector<Array>, Array, Array, std::tuple<int, int, bool, int, int, bool>,
                int, double, double, std::uint64_t, std::uint64_t, Index, Index>;
 
 sampling::Sampling view_sampling(const SamplingArguments& arguments) {
@@ -20,12 +20,12 @@ sampling::Sampling view_sampling(const SamplingArguments& arguments) {
   for (const Array& component : stored) {
     components.push_back(sized(component, sampling::component_size(design.size, design.columns)));
   }
-  const auto& [candidates, attempts, smooths, points, screened] = effort;
+  const auto& [candidates, attempts, smooths, points, screened, single] = effort;
   return {design,
           components,
           {sized(shares, std::ssize(stored)), stored.size()},
           {factors.data(), std::size_t(factors.size())},
-          {candidates, attempts, smooths, points, screened},
+          {candidates, attempts, smooths, points, screened, single},
           sampling::Counted(counted),
           positives,
           tolerance,

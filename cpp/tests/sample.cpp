@@ -46,20 +46,20 @@ void check_mean(const Sampling& sampling, double expected) {
 void every_prior_and_effort_is_unbiased() {
   const double both = 103.0 / 32 * 103 / 32;
   const auto narrow = component(4, 3), wide = component(INFINITY, 0.3), aimed = component(5, 1, 2);
-  check_mean(sampling_of({narrow.data()}, {1, 1, false, 2, 0}), both);
-  check_mean(sampling_of({wide.data()}, {3, 1, true, 1, 16}), both);
-  Sampling mixture = sampling_of({narrow.data(), wide.data()}, {2, 1, true, 3, 8});
+  check_mean(sampling_of({narrow.data()}, {1, 1, false, 2, 0, false}), both);
+  check_mean(sampling_of({wide.data()}, {3, 1, true, 1, 16, true}), both);
+  Sampling mixture = sampling_of({narrow.data(), wide.data()}, {2, 1, true, 3, 8, false});
   check_mean(mixture, both);
   mixture.counted = Counted::constant;
   check_mean(mixture, both - 2);
-  Sampling slice = sampling_of({aimed.data(), wide.data()}, {2, 3, true, 3, 0});
+  Sampling slice = sampling_of({aimed.data(), wide.data()}, {2, 3, true, 3, 0, false});
   slice.positives = 2;
   check_mean(slice, 2 * 3.0 / 8 + 27.0 / 64 * 27 / 64);
 }
 
 void a_shard_depends_on_its_index_alone() {
   const auto prior = component(4, 1);
-  Sampling sampling = sampling_of({prior.data()}, {2, 1, true, 4, 8});
+  Sampling sampling = sampling_of({prior.data()}, {2, 1, true, 4, 8, true});
   sampling.shard_records = 1, sampling.record_draws = 20;
   double together[6], alone[2];
   draw_records(sampling, false, 0, 3, 2, together);
@@ -77,6 +77,9 @@ void the_kernels_match_plain_sums() {
   Gram gram(columns);
   for (int t = 0; t < size; ++t) gram.weights.at(t) = t % 5 ? random.uniform() : 0;
   gram.compute();
+  Gram single(columns, true);
+  single.weights = gram.weights;
+  single.compute();
   Root factored(d), rotated(d);
   CHECK(factored.factor(gram.upper, Matrix(d, d), 1, 0, 1e-10));
   rotated.rotate_in(gram, Root(d), 1, 0);
@@ -87,6 +90,7 @@ void the_kernels_match_plain_sums() {
       for (int t = 0; t < size; ++t)
         plain += gram.weights.at(t) * entries[t * d + i] * entries[t * d + j];
       CHECK_NEAR(gram.upper.at(i, j), plain, 1e-10);
+      CHECK_NEAR(single.upper.at(i, j), plain, 3e-4);
       CHECK_NEAR(square.at(i, j), plain, 1e-10);
       CHECK_NEAR(factored.entries.at(i, j), rotated.entries.at(i, j), 1e-11);
     }

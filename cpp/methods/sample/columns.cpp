@@ -10,6 +10,10 @@ constexpr Index gathered_rows = 512;
 // The side of a tile of sums that fits in the registers.
 constexpr int tile = vector_registers >= 32 ? 4 : 3;
 
+// Doubles with the same sum.
+SHTARKOV_INLINE V as_doubles(V pack) { return pack; }
+SHTARKOV_INLINE V as_doubles(Pack<float> pack) { return widen(pack, 0) + widen(pack, 1); }
+
 // Calls run<N>(first) on runs of N packs that make up [first, end), with N as long as fits.
 template <int Longest, class Run>
 SHTARKOV_INLINE void in_runs(Index first, Index end, Run run) {
@@ -53,15 +57,17 @@ void Columns::multiply_transposed(const Vector& r, Vector& result) const {
   });
 }
 
-Gram::Gram(const Columns& source)
+Gram::Gram(const Columns& source, bool single)
     : columns(source),
       weights(columns.size),
       upper(columns.dimension, columns.dimension),
+      single_(single),
       gathered_(columns.dimension + tile, std::min(gathered_rows, columns.size) + 3 * width) {}
 
 void Gram::compute() {
   ++computed;
   upper.zero();
+  if (single_) return compute_single();
   const int d = columns.dimension;
   const Index packs = std::ssize(weights), stride = gathered_.packs() * width;
   Index count = 0;
@@ -76,23 +82,40 @@ void Gram::compute() {
         added = store_chosen(to + j * stride, kept, root * from[j * packs]);
       count += added;
     }
-    if (count >= gathered_rows || k + 1 == packs) add_gathered(std::exchange(count, 0));
+    if (count < gathered_rows && k + 1 < packs) continue;
+    for (int j = 0; j < d; ++j) store(&gathered_.at(j, count), V{});
+    add_gathered<V>(packs_for(std::exchange(count, 0)));
   }
 }
 
-void Gram::add_gathered(Index count) {
+// At one scale few rows have no weight, so all are gathered.
+void Gram::compute_single() {
+  const Index packs = std::ssize(weights), stride = gathered_.packs();
+  Index count = 0;
+  for (Index k = 0; k < packs; k += 2) {
+    const Index next = std::min(k + 1, packs - 1);
+    const Pack<float> root = sqrt(narrow(weights[k], next > k ? weights[next] : V{}));
+    const V* from = columns[0].data();
+    V* to = &gathered_[0][count++];
+    for (int j = 0; j < columns.dimension; ++j, from += packs) to[j * stride] = V(root * narrow(from[k], from[next]));
+    if (count * width >= gathered_rows || k + 2 >= packs) add_gathered<Pack<float>>(std::exchange(count, 0));
+  }
+}
+
+// P is the type of pack whose bits `gathered_` holds.
+template <class P>
+void Gram::add_gathered(Index packs) {
   const int d = columns.dimension;
-  const Index packs = packs_for(count), stride = gathered_.packs();
-  for (int j = 0; j < d; ++j) store(&gathered_.at(j, count), V{});
+  const Index stride = gathered_.packs();
   const auto add_tile = [&]<bool Diagonal>(int top, int left) {
     const V *down = gathered_[top].data(), *across = gathered_[left].data();
-    V sums[tile][tile] = {};
+    P sums[tile][tile] = {};
     for (Index k = 0; k < packs; ++k) {
 #pragma GCC unroll 4
       for (int a = 0; a < tile; ++a) {
 #pragma GCC unroll 4
         for (int b = Diagonal ? a : 0; b < tile; ++b) {
-          sums[a][b] += down[a * stride + k] * across[b * stride + k];
+          sums[a][b] += P(down[a * stride + k]) * P(across[b * stride + k]);
         }
       }
     }
@@ -100,14 +123,14 @@ void Gram::add_gathered(Index count) {
     for (int a = 0; a < tile; ++a) {
 #pragma GCC unroll 4
       for (int b = Diagonal ? a : 0; b < tile; ++b) {
-        if (left + b < d) upper.at(top + a, left + b) += quick_sum(sums[a][b]);
+        if (left + b < d) upper.at(top + a, left + b) += quick_sum(as_doubles(sums[a][b]));
       }
     }
   };
   for (int top = 0; top < d; top += tile) {
     if (top % (16 * tile) == 0) throw_if_stopped();
-    add_tile.operator()<true>(top, top);
-    for (int left = top + tile; left < d; left += tile) add_tile.operator()<false>(top, left);
+    add_tile.template operator()<true>(top, top);
+    for (int left = top + tile; left < d; left += tile) add_tile.template operator()<false>(top, left);
   }
 }
 

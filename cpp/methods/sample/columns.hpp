@@ -33,9 +33,12 @@ class Columns {
 // sum_t weight_t x_t x_t'. Rows of weight zero cost next to nothing.
 class Gram {
  public:
-  explicit Gram(const Columns& columns);
+  // In single precision it is twice as fast, which suits weights that are held to one scale.
+  explicit Gram(const Columns& columns, bool single = false);
 
   void compute();
+  // The share of its diagonal entry that a pivot must keep to be good to about four digits.
+  double least_pivot_share() const { return single_ ? 3e-3 : 1e-11; }
 
   const Columns& columns;
   Vector weights;
@@ -43,8 +46,11 @@ class Gram {
   Index computed = 0;  // how often, as a measure of work
 
  private:
-  void add_gathered(Index count);
+  void compute_single();
+  template <class P>
+  void add_gathered(Index packs);
 
+  bool single_;
   Matrix gathered_;  // for each column, a run of rows times the roots of their weights
 };
 
@@ -91,9 +97,9 @@ struct Precision {
   Root root;
   Matrix upper;
 
-  // Sets `sum` to the root of this matrix plus gram, good to about six digits.
+  // Sets `sum` to the root of this matrix plus gram, by whichever method keeps its digits.
   void add(const Gram& gram, Root& sum) const {
-    if (!sum.factor(gram.upper, upper, 1, 0, 1e-10)) sum.rotate_in(gram, root, 1, 0);
+    if (!sum.factor(gram.upper, upper, 1, 0, gram.least_pivot_share())) sum.rotate_in(gram, root, 1, 0);
   }
 };
 

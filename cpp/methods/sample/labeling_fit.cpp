@@ -16,8 +16,6 @@ constexpr double longest_last_step = 5;
 // A line search ends where the slope is between these multiples of its size at the start. Newton's
 // step on an exponential tail leaves 1/e of the slope, so such a step is doubled.
 constexpr double steepest_fall = -0.2, steepest_rise = 0.5;
-// Cholesky's method is trusted while each pivot keeps this share of its diagonal entry.
-constexpr double least_pivot_share = 1e-12;
 // Lagrange's multiplier changes by at most this factor in a step, and only this near the minimum.
 constexpr double multiplier_factor = 8, multiplier_decrease = 0.5;
 
@@ -110,8 +108,7 @@ Minimum LabelingFit::solve_step(double least_decrease) {
 }
 
 bool LabelingFit::factor(double ridge) {
-  return hessian.factor(gram_.upper, penalty_->precision.upper, scale_, least_curvature_ + ridge,
-                        least_pivot_share);
+  return hessian.factor(gram_.upper, penalty_->precision.upper, scale_, least_curvature_ + ridge, gram_.least_pivot_share());
 }
 
 // With no penalty the rows that were left out may leave the Hessian singular, and a small ridge

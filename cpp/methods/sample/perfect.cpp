@@ -13,6 +13,8 @@ constexpr int balance_rounds = 12;
 constexpr double row_rounding = 2e-14;
 // A squared distance from a span within this factor of its error is too close to call.
 constexpr double unclear_factor = 100;
+// However dense its surroundings, a row counts for this share of a rank spread over all the rows.
+constexpr double least_level = 0.2;
 // A mixed row must enter the span alone. One that seems not to keeps this share of its chance.
 constexpr double doubtful_share = 0.1;
 // The allowance for dependent rows of rank k is scale * rate^k. It is empirical: bench/sample.py
@@ -145,14 +147,13 @@ class SequenceSampler {
     outside_ = rows_.columns.counts;
   }
 
-  // Starts each score as the row's share of the rank that is left. That is its leverage if it is
-  // one of few rows to reach some direction; otherwise the leverage is noise about a common level.
+  // Starts each score as the row's share of the rank that is left. That is its leverage, which is
+  // large if few rows reach its direction. But a row near the span counts as much as any other.
   void find_classes(int picked) {
     const double left = double(d_ - picked) / d_;
     for (std::size_t k = 0; k < scores_.size(); ++k) {
       const V level = left * min(rows_.leverages[k], broadcast<V>(double(d_) / size_));
-      scores_[k] = outside_[k] *
-                   max(max(level, broadcast<V>(0.2 * left / size_)), leverages_[k] - 2 * level);
+      scores_[k] = outside_[k] * max(leverages_[k], max(level, broadcast<V>(least_level * left / size_)));
       slopes_[k] = heights_[0][k] / heights_[1][k];
     }
     classes_.clear();

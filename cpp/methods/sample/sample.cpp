@@ -40,7 +40,7 @@ class Sampler {
         d_(columns_.dimension),
         prior_(columns_),
         labels_(columns_),
-        gram_(columns_),
+        gram_(columns_, sampling.effort.single),
         fit_(labels_, gram_, resolution(sampling.design)),
         screening_(columns_, labels_),
         posteriors_(shared.components.size(), Posterior(d_)),

@@ -26,10 +26,10 @@ _BUILDING_HESSIANS = 50
 _REFITTING_HESSIANS = 3  # under a further penalty
 
 
-def hessian_work(size: int, rank: int) -> float:
+def hessian_work(size: int, rank: int, single: bool = False) -> float:
     """One Hessian, with its share of the products, exponentials and factoring around it."""
     factoring = min(0.1 * rank, 8 + 0.03 * rank) * rank**2
-    return 1e-9 * (size * (0.012 * rank**2 + 0.22 * rank + 2) + factoring + 400)
+    return 1e-9 * (size * ((0.005 if single else 0.012) * rank**2 + 0.2 * rank + 2) + factoring + 400)
 
 
 @dataclass
@@ -78,6 +78,7 @@ class Effort(NamedTuple):
     smooths: bool
     points: int
     screened: int
+    single: bool
 
 
 class Proposal(NamedTuple):
@@ -128,7 +129,7 @@ class Labelings:
     def work(self, proposal: Proposal) -> float:
         """Of one draw."""
         size, rank = self.design.rows.shape
-        candidates, attempts, _, points, screened = proposal.effort
+        candidates, attempts, _, points, screened, single = proposal.effort
         count = len(proposal.shares)
         picking = rank * (150 + rank * (4 + 0.12 * rank))
         attempt = size * (0.06 * rank + 0.7) + rank * (rank + 30) + 100
@@ -140,7 +141,7 @@ class Labelings:
         )
         others = screening + candidates * (picking + (attempts - 1) * attempt) + densities + labels
         hessians = proposal.hessians + _REFITTING_HESSIANS * (len(self.factors) - 1)
-        return hessians * hessian_work(size, rank) + 1e-9 * float(others)
+        return hessians * hessian_work(size, rank, single) + 1e-9 * float(others)
 
     def describe(self, proposal: Proposal, count: int) -> Described:
         table = self._records(proposal, count, 1, True)

@@ -30,8 +30,8 @@ _EVEN_SHARE = 0.05
 def perfect_part(problem: Problem, counts: Floats | None, goal: Goal, ledger: Ledger) -> Part:
     """For a problem whose rows are distinct and not zero, with these counts."""
     sequences = _Sequences.of(_balanced_rows(problem), counts, ledger)
-    log_mean, variance = sequences.run_pilot(goal.budget() / 100)
-    return Part(sequences.draw, sequences.work, log_mean, variance, allows_for_others=True)
+    log_mean, variance, allowance = sequences.run_pilot(goal.budget() / 100)
+    return Part(sequences.draw, sequences.work, log_mean, variance, allowance)
 
 
 def count_separable(blocks: list[Problem], tol: float | None, runner: Runner) -> Estimate:
@@ -105,17 +105,17 @@ class _Sequences:
             "count_perfect", lambda *streams: (*arrays, *streams), count, group, self.work
         )
 
-    def run_pilot(self, work: float) -> tuple[float, float]:
-        """Refit the law of the number of mixed rows. Returns the log of the mean weight, and its
-        relative variance."""
+    def run_pilot(self, work: float) -> tuple[float, float, float]:
+        """Refit the law of the number of mixed rows. Returns the log of the mean weight, its
+        relative variance, and the allowance for the other labelings as a multiple of the mean."""
         repeated = int(np.count_nonzero(self.mixed_sums))
         count = int(min(max(work / self.work / 2, _PILOT_DRAWS[0]), _PILOT_DRAWS[1]))
         for _ in range(2 if repeated else 1):
-            logs, *_, mixed = self.draw(count, 1).T
+            logs, _, allowances, mixed = self.draw(count, 1).T
             weights = np.exp(logs - logs.max())
             mean = float(np.average(mixed, weights=weights))
             self.mixed_law = _law_of_count(len(self.mixed_law) - 1, repeated, mean)
-        return log_mean_exp(logs), relative_variance(logs)
+        return log_mean_exp(logs), relative_variance(logs), float(np.average(allowances, weights=weights))
 
 
 def _law_of_count(rank: int, repeated: int, mean: float) -> Floats:

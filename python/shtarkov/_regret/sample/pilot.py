@@ -38,7 +38,7 @@ _EVIDENCE = (
     (0, (True, 6, 24)),
 )
 _MOST_CANDIDATES, _MOST_ATTEMPTS = 8, 512
-_PILOT_EFFORT = Effort(candidates=2, attempts=1, smooths=True, points=3, screened=16)
+_PILOT_EFFORT = Effort(candidates=2, attempts=1, smooths=True, points=3, screened=16, single=False)
 # Past this relative variance of its own weights, a component's draws fail to cover its density.
 _UNEVEN = 2.0
 
@@ -66,6 +66,7 @@ class _Pilot:
         if labelings.positives is not None:
             attempts = min(round(math.sqrt(scales.data.total)), _MOST_ATTEMPTS)
             self.effort = self.effort._replace(attempts=attempts)
+        self.effort = self.effort._replace(single=scales.allows_single)
         widest = Shape(math.inf)
         if scales.is_held:
             plan = self._plan([widest], self._try(widest, 2 * _FEWEST_DRAWS))
@@ -215,7 +216,7 @@ class _Pilot:
             smooths |= any(self.scales.is_wide(shape) for shape in shapes)
             points = max(points // len(shapes), min(points, 3))
             candidates = min(max(round(candidates), 1), _MOST_CANDIDATES)
-            effort = Effort(candidates, effort.attempts, smooths, points, screened)
+            effort = Effort(candidates, effort.attempts, smooths, points, screened, effort.single)
         hessians = draws.hessians.mean() / drawn_from + live.mean() * (
             effort.points - self.effort.points
         )

@@ -18,6 +18,7 @@ _SEPARATING = 20
 STEP, _STEP_OVER_GAPS = 3.5, 1000.0
 # Predictors whose deviations are all under this have one scale.
 ONE_SCALE = 100.0
+_SINGLE_DEVIATION, _SINGLE_TOLERANCE = 300.0, 1e-4
 # Doubles hold predictors this large to about 1e-3.
 _WIDEST = 3e12
 # The variance of a coin's log odds under Jeffreys' prior, with a margin.
@@ -49,6 +50,11 @@ class Scales:
             penalty, precision = self._penalty / shape.stretch, self._precision / shape.stretch
             self._built[shape] = self.labelings.build(rows, penalty, precision, *shape[:3])
         return self._built[shape]
+
+    @property
+    def allows_single(self) -> bool:
+        """Is the error that single precision leaves in a Hessian far below that of a fit?"""
+        return self.widest_deviation < _SINGLE_DEVIATION and self.labelings.tolerance >= _SINGLE_TOLERANCE
 
     def is_wide(self, shape: Shape) -> bool:
         """Can some row's predictor be far larger than the usual one?"""

@@ -84,7 +84,8 @@ class Part:
     work: float  # of one draw
     log_guess: float  # the pilot's mean weight
     variance: float  # and the relative variance of one
-    allows_for_others: bool = False  # the records go on with an allowance for the other part
+    # If the records go on with an allowance for the other part, over this one: the pilot's.
+    allowance: float | None = None
     group: int = 1
     records: Floats = field(default_factory=lambda: np.empty((0, 0)))
     mean: Mean = field(init=False)
@@ -186,7 +187,7 @@ class Total:
         if total == -math.inf:
             return Estimate((least + most) / 2, (most - least) / 2, "sample"), 0, [1.0] * len(parts)
         unseen = [part.mean.unseen for part in parts]
-        if parts[0].allows_for_others and len(parts) > 1:
+        if parts[0].allowance is not None and len(parts) > 1:
             unseen[1] = min(unseen[1], parts[0].log_average(2))
         aboves = [
             np.logaddexp(part.mean.above, more) for part, more in zip(parts, unseen, strict=True)
