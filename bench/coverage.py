@@ -1,4 +1,4 @@
-"""How often the 99% interval of ``method="sample"`` holds the exact regret, over 200 seeds."""
+"""How often the 99% interval of ``method="sample"`` holds the exact regret, over many seeds."""
 
 import time
 
@@ -10,7 +10,7 @@ from scipy.stats import binom, ortho_group
 import shtarkov
 from bench.harness import ball_design, show_seconds, write_table
 
-SEEDS = 200
+SEEDS, HIGH_RANK_SEEDS = 200, 20
 
 
 def exact(X, **options):
@@ -37,37 +37,63 @@ def coin(size, **options):
     return "a column of ones", np.ones((size, 1)), options, np.log(total)
 
 
+def counted(name, X, trials=None, **options):
+    options |= {"trials": trials}
+    return name, X, options, shtarkov.regret(X, method="count", tol=1e-4, **options).value
+
+
+def rare_dummies(epsilon):
+    """Levels of one to three rows, tied together by a slope and an intercept."""
+    levels = np.repeat(np.arange(6), [9, 1, 1, 2, 2, 3])
+    X = np.c_[np.eye(6)[levels, 1:] * 4, np.random.default_rng(0).normal(size=18).round(1)]
+    options = {"epsilon": epsilon, "intercept": True}
+    return "five rare dummies and a slope", X, options, exact(X, **options)
+
+
 def cases():
-    yield rotated_blocks(8, 12, 3, 0.01), 0.1
-    yield rotated_blocks(8, 12, 3, 0.01), 0.02
-    yield rotated_blocks(24, 4, 1, 0.01), 0.1
-    yield rotated_blocks(6, 16, 4, 0.01), 0.1
-    yield rotated_blocks(8, 12, 3, 1e-4), 0.2
-    yield rotated_blocks(6, 12, 3, 0), 0.3
-    yield rotated_blocks(10, 20, 5, 0.5), 0.05
-    yield rotated_blocks(25, 8, 4, 0.5), 0.1
-    yield small(20, 6, radius=20), 0.02
-    yield small(20, 4, epsilon=0.01, intercept=True), 0.02
-    yield small(20, 3, epsilon=0), 0.02
-    yield coin(1000, epsilon=0), 0.02
-    yield coin(1000, radius=2), 0.02
+    """Each with its tol and its number of seeds. `method="sample"` never splits blocks."""
+    coded = np.c_[[1, 2, 1, 2, 999_999_999, 999_999_999], [0, 0, 1, 1, 0, 1]]
+    grid = [[dose, sex] for dose in range(4) for sex in range(2)]
+    for epsilon in (0.5, 0):
+        free = {"epsilon": epsilon, "intercept": True}
+        yield rare_dummies(epsilon), 0.1, SEEDS
+        yield counted("repeated rows", grid, [20, 3, 1, 9, 2, 14, 1, 5], **free), 0.1, SEEDS
+        yield counted("a missing-value code", coded, [9, 12, 5, 7, 4, 2], **free), 0.1, SEEDS
+    yield (
+        counted(
+            "repeated rows",
+            grid,
+            [20, 3, 1, 9, 2, 14, 1, 5],
+            epsilon=0.5,
+            intercept=True,
+            positives=6,
+        ),
+        0.1,
+        SEEDS,
+    )
+    yield rotated_blocks(4, 12, 3, 0.01), 0.2, SEEDS
+    yield rotated_blocks(3, 12, 3, 0), 0.2, SEEDS
+    yield small(20, 6, radius=20), 0.1, SEEDS
+    yield coin(1000, radius=2), 0.02, SEEDS
+    yield rotated_blocks(75, 5, 4, 8.0), 0.2, HIGH_RANK_SEEDS
 
 
 def main():
     rows = []
-    for (name, X, options, truth), tol in cases():
+    for (name, X, options, truth), tol, seeds in cases():
         started = time.process_time()
         runs = [
             shtarkov.regret(X, method="sample", tol=tol, rng=seed, threads=1, **options)
-            for seed in range(SEEDS)
+            for seed in range(seeds)
         ]
-        seconds = (time.process_time() - started) / SEEDS
+        seconds = (time.process_time() - started) / seeds
         misses = np.array([(run.value - truth) / run.error for run in runs])
         rows.append(
             [
-                f"{len(X)} × {X.shape[1]}, {name}",
-                ", ".join(f"{key}={value}" for key, value in options.items()),
+                "{} × {}, ".format(*np.shape(X)) + name,
+                ", ".join(f"{key}={value}" for key, value in options.items() if key != "trials"),
                 tol,
+                seeds,
                 f"{np.mean(np.abs(misses) <= 1):.1%}",
                 f"{misses.mean():+.2f}",
                 f"{np.abs(misses).max():.2f}",
@@ -75,8 +101,17 @@ def main():
             ]
         )
         print(*rows[-1], sep=" | ", flush=True)
-    header = ["design", "weights", "tol", "coverage", "mean miss", "worst miss", "time a run"]
-    note = f"{SEEDS} seeds a row. A miss is (value − exact) / error."
+    header = [
+        "design",
+        "weights",
+        "tol",
+        "seeds",
+        "coverage",
+        "mean miss",
+        "worst miss",
+        "time a run",
+    ]
+    note = "A miss is (value − exact) / error."
     write_table("coverage", header, rows, note)
 
 

@@ -8,9 +8,9 @@ namespace shtarkov::bindings {
 namespace {
 
 // The fields of Sampling.
-using SamplingArguments =
-    std::tuple<DesignArrays, std::vector<Array>, Array, Array, std::tuple<int, int, bool, int, int, bool>,
-               int, double, double, std::uint64_t, std::uint64_t, Index, Index>;
+using SamplingArguments = std::tuple<DesignArrays, std::vector<Array>, Array, Array,
+                                     std::tuple<int, int, bool, int, int, bool>, int, double,
+                                     double, std::uint64_t, std::uint64_t, Index, Index>;
 
 sampling::Sampling view_sampling(const SamplingArguments& arguments) {
   const auto& [arrays, stored, shares, factors, effort, counted, positives, tolerance, seed,

@@ -168,6 +168,14 @@ SHTARKOV_INLINE double quick_sum(Pack<double> v) {
 #endif
 }
 
+SHTARKOV_INLINE float quick_sum(Pack<float> v) {
+#if defined(__AVX512F__)
+  return _mm512_reduce_add_ps(v);
+#else
+  return sum(v);
+#endif
+}
+
 // The largest of the lanes.
 SHTARKOV_INLINE double max_lane(Pack<double> v) {
   double top = v[0];

@@ -10,9 +10,25 @@ constexpr Index gathered_rows = 512;
 // The side of a tile of sums that fits in the registers.
 constexpr int tile = vector_registers >= 32 ? 4 : 3;
 
-// Doubles with the same sum.
-SHTARKOV_INLINE V as_doubles(V pack) { return pack; }
-SHTARKOV_INLINE V as_doubles(Pack<float> pack) { return widen(pack, 0) + widen(pack, 1); }
+// The inner products of `tile` runs of packs with `tile` others, which lie `stride` apart.
+template <class P, bool Diagonal>
+void multiply_tile(const V* down, const V* across, Index stride, Index packs,
+                   double (&products)[tile][tile]) {
+  [&]<int... Entry>(std::integer_sequence<int, Entry...>) {
+    // Sums that are named one by one stay in registers; GCC keeps an array of them in memory.
+    [&](auto... sums) {
+      for (Index k = 0; k < packs; ++k) {
+        ((sums += Diagonal && Entry % tile < Entry / tile
+                      ? P{}
+                      : P(down[Entry / tile * stride + k]) * P(across[Entry % tile * stride + k])),
+         ...);
+      }
+      ((products[Entry / tile][Entry % tile] =
+            Diagonal && Entry % tile < Entry / tile ? 0 : quick_sum(sums)),
+       ...);
+    }((void(Entry), P{})...);
+  }(std::make_integer_sequence<int, tile * tile>{});
+}
 
 // Calls run<N>(first) on runs of N packs that make up [first, end), with N as long as fits.
 template <int Longest, class Run>
@@ -97,8 +113,10 @@ void Gram::compute_single() {
     const Pack<float> root = sqrt(narrow(weights[k], next > k ? weights[next] : V{}));
     const V* from = columns[0].data();
     V* to = &gathered_[0][count++];
-    for (int j = 0; j < columns.dimension; ++j, from += packs) to[j * stride] = V(root * narrow(from[k], from[next]));
-    if (count * width >= gathered_rows || k + 2 >= packs) add_gathered<Pack<float>>(std::exchange(count, 0));
+    for (int j = 0; j < columns.dimension; ++j, from += packs)
+      to[j * stride] = V(root * narrow(from[k], from[next]));
+    if (count * width >= gathered_rows || k + 2 >= packs)
+      add_gathered<Pack<float>>(std::exchange(count, 0));
   }
 }
 
@@ -107,30 +125,17 @@ template <class P>
 void Gram::add_gathered(Index packs) {
   const int d = columns.dimension;
   const Index stride = gathered_.packs();
-  const auto add_tile = [&]<bool Diagonal>(int top, int left) {
-    const V *down = gathered_[top].data(), *across = gathered_[left].data();
-    P sums[tile][tile] = {};
-    for (Index k = 0; k < packs; ++k) {
-#pragma GCC unroll 4
-      for (int a = 0; a < tile; ++a) {
-#pragma GCC unroll 4
-        for (int b = Diagonal ? a : 0; b < tile; ++b) {
-          sums[a][b] += P(down[a * stride + k]) * P(across[b * stride + k]);
-        }
-      }
-    }
-#pragma GCC unroll 4
-    for (int a = 0; a < tile; ++a) {
-#pragma GCC unroll 4
-      for (int b = Diagonal ? a : 0; b < tile; ++b) {
-        if (left + b < d) upper.at(top + a, left + b) += quick_sum(as_doubles(sums[a][b]));
-      }
-    }
-  };
   for (int top = 0; top < d; top += tile) {
     if (top % (16 * tile) == 0) throw_if_stopped();
-    add_tile.template operator()<true>(top, top);
-    for (int left = top + tile; left < d; left += tile) add_tile.template operator()<false>(top, left);
+    for (int left = top; left < d; left += tile) {
+      double products[tile][tile];
+      const auto multiply = left == top ? multiply_tile<P, true> : multiply_tile<P, false>;
+      multiply(gathered_[top].data(), gathered_[left].data(), stride, packs, products);
+      for (int a = 0; a < std::min(tile, d - top); ++a) {
+        for (int b = left == top ? a : 0; b < std::min(tile, d - left); ++b)
+          upper.at(top + a, left + b) += products[a][b];
+      }
+    }
   }
 }
 

@@ -99,7 +99,8 @@ struct Precision {
 
   // Sets `sum` to the root of this matrix plus gram, by whichever method keeps its digits.
   void add(const Gram& gram, Root& sum) const {
-    if (!sum.factor(gram.upper, upper, 1, 0, gram.least_pivot_share())) sum.rotate_in(gram, root, 1, 0);
+    if (!sum.factor(gram.upper, upper, 1, 0, gram.least_pivot_share()))
+      sum.rotate_in(gram, root, 1, 0);
   }
 };
 

@@ -108,7 +108,8 @@ Minimum LabelingFit::solve_step(double least_decrease) {
 }
 
 bool LabelingFit::factor(double ridge) {
-  return hessian.factor(gram_.upper, penalty_->precision.upper, scale_, least_curvature_ + ridge, gram_.least_pivot_share());
+  return hessian.factor(gram_.upper, penalty_->precision.upper, scale_, least_curvature_ + ridge,
+                        gram_.least_pivot_share());
 }
 
 // With no penalty the rows that were left out may leave the Hessian singular, and a small ridge

@@ -17,8 +17,8 @@ constexpr double unclear_factor = 100;
 constexpr double least_level = 0.2;
 // A mixed row must enter the span alone. One that seems not to keeps this share of its chance.
 constexpr double doubtful_share = 0.1;
-// The allowance for dependent rows of rank k is scale * rate^k. It is empirical: bench/sample.py
-// compares it with the sampled sum, on tables where that can be measured.
+// The allowance for dependent rows of rank k is scale * rate^k. It is empirical, and counts only
+// where draws of those labelings are too uneven to bound their sum.
 constexpr double overlap_scale = 2, overlap_rate = 0.7, overlap_rate_of_copies = 0.7;
 
 // The classes of rows that would enter the span together, found by hashing their directions.
@@ -153,7 +153,8 @@ class SequenceSampler {
     const double left = double(d_ - picked) / d_;
     for (std::size_t k = 0; k < scores_.size(); ++k) {
       const V level = left * min(rows_.leverages[k], broadcast<V>(double(d_) / size_));
-      scores_[k] = outside_[k] * max(leverages_[k], max(level, broadcast<V>(least_level * left / size_)));
+      scores_[k] =
+          outside_[k] * max(leverages_[k], max(level, broadcast<V>(least_level * left / size_)));
       slopes_[k] = heights_[0][k] / heights_[1][k];
     }
     classes_.clear();

@@ -62,13 +62,19 @@ Root prior_root(const ComponentOptions& options, const Rows<double>& rows) {
 }
 
 // The mean of w, along the direction that raises all predictors alike, at which a Gaussian with
-// these variances of the predictors expects `positives` ones. Leaves the predictors' means in z.
-Vector aim_at(double positives, const Columns& columns, const Vector& variances, Vector& z) {
+// these variances of the predictors expects `positives` ones, apart from its own variance in that
+// direction. Leaves the predictors' means in z.
+Vector aim_at(double positives, const Columns& columns, const Root& summary, Vector variances,
+              Vector& z) {
   Vector centre(columns.dimension);
   columns.multiply_transposed(columns.counts, centre);
   columns.multiply(centre, z);
   // Without an intercept the columns may have no such direction.
   const bool has_constant = dot(centre, centre) > 0.5 * columns.rows.total_count();
+  Vector common = centre;
+  summary.solve_transposed(common);
+  const double common_variance = dot(common, common) / std::pow(columns.rows.total_count(), 2);
+  for (V& variance : variances) variance = max(variance - common_variance, V{});
   double widest = 0;
   for (const V& variance : variances) widest = std::max(widest, max_lane(variance));
   double high = has_constant ? std::asinh(20 * std::sqrt(1 + widest)) : 0, low = -high;
@@ -157,7 +163,8 @@ std::vector<double> build_component(const Rows<double>& rows, const ComponentOpt
   };
   for (int round = 0;; ++round) {
     summary.inverse_forms(columns, variances);
-    if (options.positives >= 0) mean = aim_at(options.positives, columns, variances, means);
+    if (options.positives >= 0)
+      mean = aim_at(options.positives, columns, summary, variances, means);
     for (std::size_t k = 0; k < odds.size(); ++k) {
       const V narrowing = bump_variance / (bump_variance + variances[k]);
       const V exponent = means[k] * means[k] * narrowing / (2 * bump_variance);

@@ -17,7 +17,7 @@ struct Effort {
   bool smooths;    // refit the posterior to a likelihood that is smoothed by its variance
   int points;      // from each component's posterior, to estimate m(y)
   int screened;    // cheap points from which each of those is picked; or 0
-  bool single;  // form Hessians in single precision
+  bool single;     // form Hessians in single precision
 };
 
 // Labelings that the caller counts in another way, and which weigh nothing here.

@@ -29,7 +29,9 @@ _REFITTING_HESSIANS = 3  # under a further penalty
 def hessian_work(size: int, rank: int, single: bool = False) -> float:
     """One Hessian, with its share of the products, exponentials and factoring around it."""
     factoring = min(0.1 * rank, 8 + 0.03 * rank) * rank**2
-    return 1e-9 * (size * ((0.005 if single else 0.012) * rank**2 + 0.2 * rank + 2) + factoring + 400)
+    return 1e-9 * (
+        size * ((0.005 if single else 0.012) * rank**2 + 0.2 * rank + 2) + factoring + 400
+    )
 
 
 @dataclass

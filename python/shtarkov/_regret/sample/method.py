@@ -78,7 +78,8 @@ def reach(problem: Problem, goal: Goal, runner: Runner, factors: Sequence[float]
         counted, log_known, log_others = Counted.CONSTANT, math.log(2), math.log(2)
     labelings = Labelings(design, counted, problem.positives, _fit_tolerance(goal), ledger)
     plan = choose_proposal(
-        Scales(labelings, data), partial(_pilot_work, labelings, goal, log_others, (parts and parts[0].allowance) or 0)
+        Scales(labelings, data),
+        partial(_pilot_work, labelings, goal, log_others, (parts and parts[0].allowance) or 0),
     )
     labelings.factors = np.array(factors)
     work = labelings.work(plan.proposal)
@@ -98,7 +99,9 @@ def _fit_tolerance(goal: Goal) -> float:
     return min(max(goal.tol / 10, 1e-8), 5e-3)
 
 
-def _pilot_work(labelings: Labelings, goal: Goal, log_others: float, allowance: float, plan: Plan) -> float:
+def _pilot_work(
+    labelings: Labelings, goal: Goal, log_others: float, allowance: float, plan: Plan
+) -> float:
     """``log_others`` is the rest of the sum. Until draws do better, the allowance is the error."""
     share = max(math.exp(-np.logaddexp(0, log_others - plan.log_mean)), min(allowance / 2, 1))
     needed = draws_needed(plan.variance * share**2, goal.tol) * labelings.work(plan.proposal)

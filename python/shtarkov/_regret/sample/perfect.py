@@ -115,7 +115,11 @@ class _Sequences:
             weights = np.exp(logs - logs.max())
             mean = float(np.average(mixed, weights=weights))
             self.mixed_law = _law_of_count(len(self.mixed_law) - 1, repeated, mean)
-        return log_mean_exp(logs), relative_variance(logs), float(np.average(allowances, weights=weights))
+        return (
+            log_mean_exp(logs),
+            relative_variance(logs),
+            float(np.average(allowances, weights=weights)),
+        )
 
 
 def _law_of_count(rank: int, repeated: int, mean: float) -> Floats:

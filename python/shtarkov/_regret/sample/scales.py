@@ -23,6 +23,7 @@ _SINGLE_DEVIATION, _SINGLE_TOLERANCE = 300.0, 1e-4
 _WIDEST = 3e12
 # The variance of a coin's log odds under Jeffreys' prior, with a margin.
 _INTERCEPT_VARIANCE = 12.0
+_AIMED_VARIANCE = 4.0  # once the prior is centred on a given number of ones
 # A gap in a column sets a scale of its own if it is this many times all the smaller gaps.
 _WIDE_GAP = 30
 
@@ -54,7 +55,10 @@ class Scales:
     @property
     def allows_single(self) -> bool:
         """Is the error that single precision leaves in a Hessian far below that of a fit?"""
-        return self.widest_deviation < _SINGLE_DEVIATION and self.labelings.tolerance >= _SINGLE_TOLERANCE
+        return (
+            self.widest_deviation < _SINGLE_DEVIATION
+            and self.labelings.tolerance >= _SINGLE_TOLERANCE
+        )
 
     def is_wide(self, shape: Shape) -> bool:
         """Can some row's predictor be far larger than the usual one?"""
@@ -112,7 +116,8 @@ class Scales:
         precision: Floats = np.maximum(self._penalty, (np.abs(rows).max() / _WIDEST) ** 2)
         if self.data.intercept:
             # An intercept matters only as far as the other weights reach, or a few units.
-            precision[0] = 1 / (_INTERCEPT_VARIANCE * self.data.total + (1 / precision[1:]).sum())
+            own = _INTERCEPT_VARIANCE if self.labelings.positives is None else _AIMED_VARIANCE
+            precision[0] = 1 / (own * self.data.total + (1 / precision[1:]).sum())
         return precision
 
     @cached_property

@@ -18,7 +18,7 @@ from shtarkov._run.shards import Runner
 DEFAULT_TOL = 0.02
 # With no tol, a call stops short of the default once it has spent this much work, if its error is
 # then under this share of its value. Large problems get more work, in proportion to T d^2.
-_STOPS = ((2.5, 0.004), (15.0, 0.018), (80.0, math.inf))
+_STOPS = ((2.0, 0.0045), (13.0, 0.019), (75.0, math.inf))
 _USUAL_SIZE = 1e7
 # An error that is small enough at the first stop, however small the value.
 _SMALL_ERROR = 0.045
