@@ -122,7 +122,10 @@ def report(calls: list[Call]) -> None:
         error, seconds = np.median([(call.result.error, call.seconds) for call in own], axis=0)
         lines.append([setting, *counts, f"{error:.2g}", show_seconds(seconds)])
     header = ["setting", "tables", "0.5% in 10 s", "2% in 60 s", "median error", "median time"]
-    note = "The default call, with an intercept, on two threads. An error of 0.05 is always enough, and past T d² = 10⁷ the time allowed grows in proportion."
+    note = (
+        "The default call, with an intercept, on two threads. An error of 0.05 is always enough, "
+        "and past T d² = 10⁷ the time allowed grows in proportion."
+    )
     write_table("regret_tables", header, lines, note)
     shown = [call for call in calls if call.name in NAMED or not call.meets(0.005, 10)]
     lines = [

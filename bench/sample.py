@@ -59,7 +59,8 @@ def against_numpy():
         "sample_speed",
         ["features", "size", "NumPy twin, draws only", "`regret`, the whole call", "speed-up"],
         rows,
-        "Time to an error of 0.02 at epsilon 0.5, on one thread. The twin runs at the better of two settings.",
+        "Time to an error of 0.02 at epsilon 0.5, on one thread. "
+        "The twin runs at the better of two settings.",
     )
 
 
@@ -115,7 +116,8 @@ def on_tables():
         "sample_tables",
         ["features", "epsilon", "regret", "method", "time"],
         rows,
-        "Two threads. The default call with an intercept, but for the unit ball, which is sampled to `tol=0.1`. "
+        "Two threads. The default call with an intercept, but for the unit ball, "
+        "which is sampled to `tol=0.1`. "
         f"At 200,000 × 5, one thread adds {extra:.0f} MB to the 8 MB of X.",
     )
 

@@ -27,7 +27,7 @@ FEWEST_EFFECTIVE = 256
 _FEWEST_RECORDS, _USUAL_RECORDS = 64, 20_000
 _SURPLUS = 1.1  # aiming past the need usually saves a further stage
 _MOST_GROWTH = 3  # a variance from few draws is too rough to plan further ahead
-_LARGEST_FIXED_SHARE = 0.9  # of tol
+_LARGEST_FIXED_SHARE = 0.9  # of an error; past it, more draws are of no use
 _WITHIN_REACH = 600.0  # seconds, for advice
 
 
@@ -128,7 +128,9 @@ class Total:
                 return estimate
             if goal.is_strict and not fixed < _LARGEST_FIXED_SHARE * goal.tol:
                 raise _refusal(goal, f"rounding and the fits alone allow an error of {fixed:.2g}")
-            allowed = max(goal.tol - fixed, goal.tol / 10)
+            if not goal.is_strict and fixed > max(goal.tol, _LARGEST_FIXED_SHARE * estimate.error):
+                return estimate
+            allowed = max(goal.tol - fixed, goal.tol / 10 if goal.is_strict else fixed / 10)
             wanted = self._allot(errors, allowed, estimate.error - fixed)
             if goal.is_strict and spent >= goal.budget():
                 self._permit(goal, sum(wanted), estimate.error)
@@ -141,6 +143,8 @@ class Total:
                 part.spent * max(growth, 0)
                 for part, growth in zip(self.parts, growths, strict=True)
             ]
+            if not any(more):
+                return estimate
             # The next stop may come sooner once the error has fallen.
             nearest = min(
                 (goal.budget(i) for i in range(len(_STOPS)) if goal.budget(i) > spent),
@@ -188,7 +192,9 @@ class Total:
             return Estimate((least + most) / 2, (most - least) / 2, "sample"), 0, [1.0] * len(parts)
         unseen = [part.mean.unseen for part in parts]
         if parts[0].allowance is not None and len(parts) > 1:
-            unseen[1] = min(unseen[1], parts[0].log_average(2))
+            unseen[1] = min(
+                unseen[1] if parts[1].mean.effective else math.inf, parts[0].log_average(2)
+            )
         aboves = [
             np.logaddexp(part.mean.above, more) for part, more in zip(parts, unseen, strict=True)
         ]
