@@ -86,7 +86,7 @@ def cases():
     trials = esoph.ncases + esoph.ncontrols
     yield "esoph, main effects", esoph[["agegp", "alcgp", "tobgp"]], free | {"trials": trials}
     yield "Gaussian, 1,000 × 1,500", np.random.default_rng(0).normal(size=(1000, 1500)), free
-    for shape in ((1_000_000, 5), (10_000, 100), (3000, 1000), (1000, 3000)):
+    for shape in ((1_000_000, 5), (10_000, 100), (1000, 300), (300, 1000)):
         yield (
             "unit ball, {:,} × {:,}".format(*shape),
             ball_design(*shape),

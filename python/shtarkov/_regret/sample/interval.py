@@ -14,6 +14,8 @@ LOG_ZERO = -1e29
 # The tail is fitted to the largest 2 sqrt(n) weights, and to no more than this many.
 _MOST_TAIL_WEIGHTS = 200
 _FEWEST_TAIL_WEIGHTS = 8
+# An empirical margin where weights are uneven, as a sample then understates their variance.
+_MARGIN = 0.12
 _NORMAL = NormalDist()
 
 
@@ -43,7 +45,7 @@ class Mean(NamedTuple):
         deviations = np.exp(logs - log_mean) - 1
         squares = deviations * deviations
         variance = max(float(squares.mean()), 1e-100)
-        error = math.sqrt(variance / count)
+        error = math.sqrt(variance / count) * (1 + _MARGIN * min(2 * variance, 1))
         skewness = abs(float((squares * deviations).mean())) / variance**1.5 / math.sqrt(count)
         # Cornish and Fisher's term for a studentized mean: a sample that has missed its share of
         # large weights is low in both mean and variance.
