@@ -19,6 +19,7 @@ from bench import command_line, trust_speed
 from bench.choice_baselines import SubsetFits, cross_validated
 from bench.enumerate_baselines import numba_gray_code
 from bench.harness import ball_design, best_seconds
+from bench.inference import by_firthmodels
 from bench.mdl_speed import gaussian, refit_loop, statsmodels_seconds
 from bench.prediction_rivals import Leader, NumPyMixture
 from bench.sample import numpy_seconds
@@ -173,6 +174,21 @@ def diagnosed(size, d):
     )
 
 
+def inferred(method, size, d):
+    X, y = noisy(size, d)
+    ours = partial(shtarkov.infer, X > 0 if method == "exact" else X, y, method=method)
+    return (ours, partial(by_firthmodels, X, y)) if method == "firth" else (ours,)
+
+
+def nested_models(d):
+    return {f"first {count}": list(range(count)) for count in np.linspace(1, d, 5, dtype=int)}
+
+
+def compared(epsilon, size, d):
+    X, y = noisy(size, d)
+    return (partial(shtarkov.compare, X, y, nested_models(d), epsilon=epsilon, rng=SEED),)
+
+
 def beside_twin(name, size, d):
     ours, twin = (partial(getattr(home, name), size, d, 0.07) for home in (theory, reference))
     nodes = fewest_nodes(twin, float(ours()))
@@ -193,8 +209,10 @@ def drawn(name, size, d):
         "running_regret": lambda: (X, y, EPSILON),
         "ranking": lambda: (shtarkov.select(X, y, rng=SEED),),
         "diagnosis": lambda: (shtarkov.diagnose(X, y, rng=SEED),),
+        "forest": lambda: (shtarkov.infer(X, y),),
+        "comparison": lambda: (shtarkov.compare(X, y, nested_models(d), rng=SEED),),
     }[name]()
-    seed = {} if name in ("ranking", "diagnosis") else {"rng": SEED}
+    seed = {"rng": SEED} if name in ("regret", "code_length", "running_regret") else {}
     return (lambda: getattr(plot, name)(*arguments, ax=Figure().subplots(), **seed),)
 
 
@@ -245,6 +263,12 @@ def _main_cases() -> Iterator[Case]:
     yield Case("separation, none", "HiGHS", usual, partial(separated, 0.8))
     yield Case("separation, complete", "HiGHS", usual, partial(separated, 0))
     yield Case("diagnose", "statsmodels bootstrap", tenfold((70, 2), 700, 9), diagnosed)
+    yield Case("infer", "firthmodels", usual, partial(inferred, "firth"))
+    yield Case("infer, mle", "", usual, partial(inferred, "mle"))
+    yield Case("infer, exact", "", tenfold((15, 2), 90, 3), partial(inferred, "exact"))
+    for epsilon in "auto", 0:
+        sizes = tenfold((35, 2), 170, 5)
+        yield Case(f"compare, epsilon {epsilon}", "", sizes, partial(compared, epsilon))
 
 
 def _theory_cases() -> Iterator[Case]:
@@ -274,6 +298,7 @@ def _theory_cases() -> Iterator[Case]:
         ("random_design", sizes, lambda *size: size),
         ("radius_bounds", sizes, lambda *size: (*size, 2.5)),
         ("design_radius_bounds", designs, lambda *size: (rows(*size), 2.5)),
+        ("separable_labelings", designs, lambda *size: (rows(*size).round(1),)),
         ("mean_information", [(2,), (30,), (95,)], lambda d: (np.ones(d),)),
     ):
         yield Case(f"theory.{name}", "", at, alone(getattr(theory, name), arguments))

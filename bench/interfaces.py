@@ -32,7 +32,16 @@ from shtarkov._base.native import core
 from shtarkov._regret.problem import Problem
 
 _NO_WORK = {"Bounds", "CodeLength", "Eigenvalues", "Estimate", "LimitError", "Rates"}
-_NO_WORK |= {"ToleranceError", "instruction_set", "reference"}
+_NO_WORK |= {"ToleranceError", "instruction_set", "reference", "Ratio"}
+_NO_WORK |= {
+    "Candidate",
+    "Comparison",
+    "Diagnosis",
+    "Inference",
+    "JointTest",
+    "Selection",
+    "Separation",
+}
 
 
 def seconds(job: Job | Seconds) -> float:

@@ -204,3 +204,15 @@ def test_a_constant_intercept_column_does_not_excuse_repeated_names():
     X = pd.DataFrame([[1, 0, 1], [1, 1, 0], [1, 2, 2]], columns=["intercept", "a", "a"])
     with pytest.raises(ValueError, match="more than one column named 'a'"):
         separation(X, [0, 0, 1])
+
+
+def test_a_column_far_from_zero_does_not_hide_an_infinite_intercept():
+    X = np.array([[1, 1], [1, 1], [0, 1], [0, 1], [1, 0], [0, 0]]) + np.array([2.0**26, 0])
+    found = separation(X, [0, 1, 0, 1, 0, 0])
+    assert found.infinite == {"intercept": -1, 1: 1}
+    assert np.allclose(found.direction / found.direction[2], [-1, 0, 1])
+
+
+def test_near_ties_in_one_column_do_not_blur_another():
+    X = [[1, 2], [0, 3], [0, 2], [1, 2], [1 - 2e-10, 2 - 1e-10], [1 + 2e-10, 2 - 6e-11]]
+    assert separation(X, [0, 1, 1, 0, 1, 0]).kind == "complete"

@@ -1,18 +1,16 @@
 """What must hold of the answers of each public function on one awkward problem."""
 
 import math
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 import shtarkov
 from shtarkov import Estimate
-from shtarkov._regret.choice import predicted_seconds, solve
+from shtarkov._regret.choice import predicted_seconds
 from shtarkov._regret.problem import Problem
-from shtarkov._run.shards import Runner
 
-from .identities import IDENTITIES
+from .identities import IDENTITIES, at_most
 from .problems import MIXED, awkward_labels, awkward_problem, column_problem
 
 # One problem in this many is long, sampled, integrated, or given to the other functions.
@@ -111,6 +109,25 @@ class Case:
         assert not np.isnan(report.margins).any() and "nan" not in repr(report), report
         assert np.isfinite(report.margins).all() or report.separation.kind != "none", report
 
+    def infer(self):
+        result = shtarkov.infer(self.X, self.y, intercept=self.intercept)
+        kept = ~np.isnan(result.coef)
+        low, coef, high = result.low[kept], result.coef[kept], result.high[kept]
+        assert np.isfinite([low, high]).all() and (low <= coef).all() and (coef <= high).all(), (
+            result
+        )
+        assert ((result.p_value[kept] >= 0) & (result.p_value[kept] <= 1)).all(), result
+
+    def compare(self):
+        models = {"first": [0], "all": list(range(self.X.shape[1]))}
+        lengths = shtarkov.compare(self.X, self.y, models, rng=self.seed).code_length
+        assert np.isfinite(lengths).all() and lengths[0] <= lengths[1], lengths
+
+    def separable_labelings(self):
+        if len(self.X) <= 12:
+            separable = shtarkov.theory.separable_labelings(self.X, self.intercept)
+            at_most(separable, shtarkov.regret(self.X, 0, intercept=self.intercept))
+
     def polarizer(self):
         angles = self.X[:12, 0]
         exact = shtarkov.polarizer.regret(angles)
@@ -162,18 +179,16 @@ class Case:
             "`ConstrainedLogisticRegression`": self.constrained,
             "`separation`": self.separation,
             "`diagnose`": self.diagnose,
+            "`infer`": self.infer,
+            "`compare`": self.compare,
+            "`theory.separable_labelings`": self.separable_labelings,
             "`polarizer.regret`": self.polarizer,
             "`theory`": self.theory,
         }
 
 
 def _enumerated(X, options):
-    problem = Problem.checked(
-        X, options.get("epsilon"), options.get("radius"), options["intercept"]
-    )
-    if problem.rank == 0 and "positives" in options:
-        return Estimate(math.log(math.comb(len(X), options["positives"]) / 2 ** len(X)), 1e-14, "")
-    return solve(replace(problem, positives=options.get("positives")), Runner(), "enumerate")
+    return shtarkov.regret(X, method="enumerate", **options)
 
 
 def _check_probabilities(table):

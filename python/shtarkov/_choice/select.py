@@ -242,7 +242,7 @@ def select(
             probability=masses[subset] / total,
         )
 
-    best, *_ = ranking = tuple(map(describe, leaders))
+    best, *_ = ranking = tuple(sorted(map(describe, leaders), key=lambda found: found.code_length))
     return Selection(
         *(best.features, best.epsilon, best.code_length, best.error),
         *(ranking, search.searched, search.exhaustive),

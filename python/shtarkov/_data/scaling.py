@@ -9,6 +9,8 @@ from shtarkov._base.types import Floats
 from shtarkov._run import costs
 
 _EPSILON = 2.0**-52
+# Of the centre, if the range allows: a spread set by near ties would magnify their rounding.
+_LEAST_SPREAD = 1e-4
 
 
 class Scaling(NamedTuple):
@@ -41,6 +43,7 @@ def median_and_spread(X: Floats, intercept: bool, scaling: Scaling) -> tuple[Flo
     ties = np.count_nonzero(distances <= 16 * _EPSILON * np.abs(centre), axis=0)
     middle = np.minimum((ties + len(sample)) // 2, len(sample) - 1)
     spread = distances[middle, np.arange(len(centre))]
+    spread = np.maximum(spread, np.minimum(_LEAST_SPREAD * np.abs(centre), distances[-1]))
     # A column that the sample finds constant falls back on its range.
     for j in np.flatnonzero(ties == len(sample)):
         spread[j] = np.abs(X[:, j] - centre[j]).max()

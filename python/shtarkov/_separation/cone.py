@@ -80,7 +80,10 @@ class Cone(NamedTuple):
         """For each coefficient that is not zero on the cone: its one sign there, or 0 for both."""
         infinite = np.flatnonzero(self.coefficients.nonzero())
         signs = np.where(self.coefficients.values @ self.inside < 0, -1, 1)
-        signed = Vectors(self.coefficients.values * signs[:, None], self.coefficients.error)
+        factors = signs / np.maximum(_lengths(self.coefficients.values), 1)
+        signed = Vectors(
+            self.coefficients.values * factors[:, None], self.coefficients.error * np.abs(factors)
+        )
         both = np.zeros(len(signs), dtype=bool)
         # The rows with the least margins are the likeliest to be active constraints.
         order = np.argsort(self.rows.values @ self.inside / _lengths(self.rows.values))

@@ -46,10 +46,18 @@ class SignedRows(NamedTuple):
 
     def cone(self, solution: Solution | None = None) -> Cone | None:
         """The cone of separating directions. A fit of the dataset may already be inside it."""
-        forms = np.eye(len(self.kept))
-        if self.data.intercept:
-            forms[0] = self._intercept()
-        coefficients = Vectors.unit(forms, 0.0)
+        cone = self._centred_cone(solution)
+        if cone is None or not self.data.intercept:
+            return cone
+        # The raw intercept takes only the infinite coefficients' shifts. A finite one is exactly
+        # zero on the cone, and its rounding times a large shift would hide the rest.
+        forms, errors = cone.coefficients.values.copy(), cone.coefficients.error.copy()
+        shares = np.append(1, (-self.shifts[self.kept] * cone.coefficients.nonzero())[1:])
+        forms[0], errors[0] = shares @ forms, np.abs(shares) @ errors
+        return cone._replace(coefficients=Vectors(forms, errors))
+
+    def _centred_cone(self, solution: Solution | None) -> Cone | None:
+        coefficients = Vectors.unit(np.eye(len(self.kept)), 0.0)
         if solution and solution.separated and len(self.kept) == len(self.scales):
             coef, intercept = self.data.unscale(solution.w)
             inside = np.append([intercept] * self.data.intercept, coef) * self.scales
@@ -61,12 +69,6 @@ class SignedRows(NamedTuple):
     def coefficients(self, cone: Cone) -> Floats:
         """The map from the cone's coordinates to raw coefficients, exactly zero if finite."""
         lengths = cone.coefficients.nonzero() / self.scales[self.kept]
-        if self.data.intercept:
-            lengths[0] *= np.linalg.norm(self._intercept())
         matrix = np.zeros((len(self.scales), len(cone.inside)))
         matrix[self.kept] = cone.coefficients.values * lengths[:, None]
         return matrix
-
-    def _intercept(self) -> Floats:
-        """The raw intercept, as a linear function of a direction for `rows`."""
-        return np.append(1, -self.shifts[self.kept[1:]])
