@@ -20,6 +20,7 @@ from shtarkov._cpu import supports
 PROBLEMS = 100_000
 _CHUNK = 100
 _ORACLE_EVERY = 50
+_SAMPLED_EVERY = 20  # a sampled call takes as long as 30 whole problems
 _MOST_MISSED, _MOST_UNCONVERGED = 0.015, 0.001
 
 
@@ -32,7 +33,13 @@ def run(problems: int) -> tuple[Tally, list[str]]:
         os.environ["SHTARKOV_ISA"] = level  # read by each new process
         with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
             parts = [
-                pool.submit(sweep, kind, part, part[::_ORACLE_EVERY] if kind != MIXED else ())
+                pool.submit(
+                    sweep,
+                    kind,
+                    part,
+                    part[::_ORACLE_EVERY] if kind != MIXED else (),
+                    _SAMPLED_EVERY,
+                )
                 for kind, part in chunks[turn :: len(levels)]
             ]
             for part in parts:
@@ -49,8 +56,8 @@ def write(tally: Tally, levels: list[str]) -> None:
     note = (
         f"{tally.problems.total():,} problems of up to 12 rows, shared among the instruction sets "
         f"{', '.join(levels)}; one in {checks.LONG_EVERY} has up to 16 rows, or 200 if mixed. "
-        f"`sample` runs at `tol={checks.SAMPLED_TOL}`. Faults (a NaN, a warning, an impossible "
-        f"value, or a value outside its error): {len(tally.faults)}."
+        f"`sample` sees one in {_SAMPLED_EVERY}, at `tol={checks.SAMPLED_TOL}`. Faults (a NaN, a "
+        f"warning, an impossible value, or a value outside its error): {len(tally.faults)}."
     )
     write_table("stress", header, rows, note)
     calls = []

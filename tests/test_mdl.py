@@ -1,19 +1,20 @@
-import itertools
+"""The classifier: its fit, its options, and its input."""
+
 import math
 import pickle
 import tracemalloc
-import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from mdl_tables import SHAPES, classes_of, cross_validated, noisy, sites, standardized, words
 from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.datasets import load_wine
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -21,51 +22,8 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import shtarkov
-from shtarkov import MDLLogisticRegression, reference
-from shtarkov._base.native import core
+from shtarkov import MDLLogisticRegression
 from shtarkov._choice import spectrum
-from shtarkov._choice.penalty import length_curve, shortest_code
-from shtarkov._data.dataset import Dataset
-from shtarkov.reference._newton import fit as newton_fit
-
-
-def noisy(size, columns, signal=2.0, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.standard_normal((size, columns))
-    y = signal * X.sum(axis=1) / math.sqrt(columns) + 0.5 + rng.logistic(size=size) > 0
-    return X, y.astype(int)
-
-
-def standardized(X):
-    return (X - X.mean(axis=0)) / X.std(axis=0)
-
-
-def classes_of(X, classes, seed=0):
-    rng = np.random.default_rng(seed)
-    weights = 2 * rng.standard_normal((X.shape[1], classes)) / math.sqrt(X.shape[1])
-    return (X @ weights + rng.gumbel(size=(len(X), classes))).argmax(axis=1)
-
-
-def words(size, vocabulary, seed=0):
-    """Counts of 12 words a text, with Zipf's frequencies, and labels that depend on them."""
-    rng = np.random.default_rng(seed)
-    chances = 1 / np.arange(2, vocabulary + 2)
-    used = rng.choice(vocabulary, (size, 12), p=chances / chances.sum())
-    X = sparse.csr_array(
-        (np.ones(used.size), (np.arange(used.size) // 12, used.ravel())), (size, vocabulary)
-    )
-    z = X @ rng.standard_normal(vocabulary)
-    return X, (z - z.mean() + rng.logistic(size=size) > 0).astype(int)
-
-
-def cross_validated(X, y):
-    # Each of scikit-learn's releases has other defaults, and warns of the next one's.
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return LogisticRegressionCV(scoring="neg_log_loss", max_iter=1000).fit(X, y)
-
-
-# A shape for each kind of coordinates: orthonormal, tall and wide principal axes, and as they are.
-SHAPES = [(60, 3), (90, 8), (150, 40), (40, 70), (530, 520)]
 
 
 @parametrize_with_checks([MDLLogisticRegression(), MDLLogisticRegression(0.5, True, False)])
@@ -252,11 +210,6 @@ def test_rare_outcomes_are_predicted_as_well_as_by_cross_validation():
     assert log_loss(y[3000:], chances) < 1.005 * log_loss(y[3000:], rival)
 
 
-def sites(third):
-    frame = pd.DataFrame({"site": np.repeat(["east", "north", third], [1500, 500, 20])})
-    return frame, np.concatenate([np.arange(1500) < 15, np.arange(500) < 100, np.zeros(20, bool)])
-
-
 def test_a_site_with_no_events_is_not_the_riskiest():
     frame, y = sites("west")
     X = pd.get_dummies(frame, drop_first=True).to_numpy(float)
@@ -353,231 +306,6 @@ def test_the_model_does_not_follow_later_changes_to_its_input():
     model = MDLLogisticRegression().fit(X, y, weights)
     X[:], y[:], weights[:] = 0, 0, 1
     np.testing.assert_array_equal(model.predict_regret(queries), expected)
-
-
-@pytest.mark.parametrize(
-    ("size", "columns", "signal", "shift"),
-    [(16, 2, 3, 0), (16, 3, 0, 0), (16, 3, 2, -3), (18, 4, 2, 0), (18, 2, 2, -3.5)],
-)
-def test_no_penalty_gives_a_much_shorter_true_code(size, columns, signal, shift):
-    X = standardized(noisy(size, columns)[0])
-    noise = np.random.default_rng(1).logistic(size=size)
-    y = (signal * X.sum(axis=1) / math.sqrt(columns) + shift + noise > 0).astype(int)
-    ones = [*itertools.combinations(range(size), int(y.sum()))]
-    labelings = np.zeros((len(ones), size))
-    np.put_along_axis(labelings, np.array(ones), 1, axis=1)
-    labelings = labelings[np.random.default_rng(0).permutation(len(ones))[:1500]]
-    rows, chosen = np.column_stack([np.ones(size), X]), MDLLogisticRegression().fit(X, y).epsilon_
-    lengths = []
-    for factor in (1, 1 / 10, 1 / 3, 3, 10, 1000):
-        fits = newton_fit(rows, np.vstack([y, labelings]), chosen * factor * (rows[0] != 1))[0]
-        lengths.append(fits[0] + np.log(np.mean(np.exp(-fits[1:]))))
-    assert lengths[0] <= min(lengths) + 1
-
-
-@pytest.mark.parametrize(
-    ("size", "columns", "signal"), [(14, 1, 100), (60, 2, 0), (300, 8, 2), (30, 40, 3), (900, 3, 9)]
-)
-def test_the_length_and_its_error_match_the_twin(size, columns, signal):
-    X, y = noisy(size, columns, signal)
-    length, epsilon = reference.mixture_length(standardized(X), y)
-    data = Dataset.labelled(X, y, intercept=True)
-    code = shortest_code(data)
-    assert abs(code.code_length - length) <= code.error
-    assert (
-        code.epsilon
-        == MDLLogisticRegression().fit(X, y).epsilon_
-        == pytest.approx(epsilon, rel=0.02)
-    )
-    # The mixture of the curve's lengths, under the prior for the penalty, is that length too.
-    t = np.arange(-12, 16, 0.5)
-    curve = length_curve(data, columns / (2 * np.exp(t))) + 2 * np.log(2 * np.cosh((t - 1) / 2))
-    assert -np.logaddexp.reduce(-curve) - math.log(0.5) == pytest.approx(length, abs=0.002)
-
-
-def test_with_no_weights_the_code_is_complete():
-    lengths = [
-        shortest_code(Dataset.labelled(np.ones(9), np.arange(9) < k, intercept=True)).code_length
-        for k in range(1, 9)
-    ]
-    np.testing.assert_allclose(
-        lengths, [math.log(10 * math.comb(9, k)) for k in range(1, 9)], atol=0.005
-    )
-
-
-def test_finds_a_signal_that_lies_in_a_narrow_direction():
-    rng = np.random.default_rng(0)
-    common, narrow = rng.standard_normal((2, 200))
-    X = np.column_stack([common, common + 1e-3 * narrow, rng.standard_normal(200)])
-    y = 4 * narrow + rng.logistic(size=200) > 0
-    assert MDLLogisticRegression().fit(X, y).score(X, y) > 0.8
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_noise_in_many_columns_is_not_fitted(seed):
-    X, y = noisy(50, 48, signal=0, seed=seed)
-    assert MDLLogisticRegression().fit(X, y).epsilon_ > 1
-
-
-@pytest.mark.parametrize(("size", "columns"), [(14, 3), (200, 6)])
-def test_code_length_is_that_of_the_standardized_columns(size, columns):
-    X, y = noisy(size, columns)
-    model = MDLLogisticRegression(random_state=np.random.RandomState(0))
-    for labels in (np.roll(y, 1), y):
-        model.fit(7 * X + 3, labels)
-        length = shtarkov.code_length(
-            standardized(X), labels, model.epsilon_, intercept=True, rng=1
-        )
-        assert abs(model.code_length_ - length.value) <= model.code_length_error_ + length.error
-        assert model.code_length_error_ <= 0.021
-    assert pickle.loads(pickle.dumps(model)).code_length_ == model.code_length_
-
-
-def test_displaying_a_model_does_not_compute_its_code_length():
-    X, y = noisy(210, 205)
-    model = MDLLogisticRegression(10).fit(X, y)
-    assert model.score(X, y) > 0.7
-    assert "MDLLogisticRegression" in model._repr_html_()
-    assert "_code_length" not in vars(model)
-
-
-def test_the_code_length_needs_whole_weights():
-    model = MDLLogisticRegression(class_weight="balanced").fit(*noisy(31, 2))
-    with pytest.raises(ValueError, match="class_weight must be a whole number"):
-        _ = model.code_length_
-
-
-def test_an_unfitted_model_has_no_code_length():
-    assert not hasattr(MDLLogisticRegression(), "code_length_")
-
-
-def small_problems():
-    X, y = noisy(30, 3, signal=3)
-    frame, events = sites("west")
-    levels = np.eye(3)[np.repeat([0, 1, 2], [12, 3, 1])]
-    return {
-        "one column": (X[:, :1], y),
-        "two columns": (X[:, :2], y),
-        "three columns": (X[:20], y[:20]),
-        "separable by one": (X[:12, :1], X[:12, 0] > 0.3),
-        "separable by two": (X[:, :2], X[:, 0] > X[:, 1]),
-        "separable by three": (X[:10], X[:10].sum(axis=1) > 0),
-        "two rows": (X[:2, :2], [0, 1]),
-        "one event": (X[:, :2], np.arange(30) == 3),
-        "a site with no events": (pd.get_dummies(frame, drop_first=True).to_numpy(float), events),
-        "rare levels": (levels, np.arange(16) % 15 < 5),
-    }
-
-
-@pytest.mark.parametrize("name", small_problems())
-@pytest.mark.parametrize(
-    ("epsilon", "intercept"), [(2, True), (0.1, True), (1e-3, True), (0.01, False)]
-)
-def test_probabilities_are_near_the_exact_posterior_mean(name, epsilon, intercept):
-    X, y = small_problems()[name]
-    queries = np.vstack([np.unique(X, axis=0), 2 * noisy(30, X.shape[1], seed=1)[0]])
-    chances = MDLLogisticRegression(epsilon, intercept, False).fit(X, y).predict_proba(queries)
-    exact = reference.posterior_mean(X, y, queries, epsilon, intercept)
-    np.testing.assert_allclose(chances[:, 1], exact, atol=0.02)
-
-
-@pytest.mark.parametrize("epsilon", [0.03, 0.5])
-def test_probabilities_are_near_the_exact_posterior_mean_for_many_rare_levels(epsilon):
-    sizes, events = np.array([40, 30, 20, 5, 3, 2, 1, 1]), np.array([10, 2, 0, 0, 3, 1, 0, 1])
-    level = np.repeat(np.arange(8), sizes)
-    y = np.concatenate([np.arange(n) < k for n, k in zip(sizes, events, strict=True)])
-    # Given the intercept b, the levels' log odds z are independent.
-    b, z = np.linspace(-12, 12, 241), np.linspace(-35, 35, 701)
-    likelihoods = np.exp(np.outer(z, events) - np.outer(np.logaddexp(0, z), sizes))
-    prior = np.exp(-epsilon * np.subtract.outer(b, z) ** 2)
-    masses = (prior @ likelihoods).prod(axis=1)
-    exact = masses @ ((prior * expit(z)) @ likelihoods / (prior @ likelihoods)) / masses.sum()
-    model = MDLLogisticRegression(epsilon, standardize=False).fit(np.eye(8)[level], y)
-    np.testing.assert_allclose(model.predict_proba(np.eye(8))[:, 1], exact, atol=0.02)
-
-
-def test_many_rows_have_the_posterior_mean_too():
-    X, y = noisy(4000, 2, signal=1)
-    chances = MDLLogisticRegression(1.0, standardize=False).fit(X, y).predict_proba(3 * X[:50])
-    draws = np.random.default_rng(0).standard_normal((4000, 3))
-    rows = np.column_stack([np.ones(4000), X])
-    w = newton_fit(rows, y[None], np.array([0, 1.0, 1]))[1][0]
-    covariance = np.linalg.inv((rows.T * expit(rows @ w) * expit(-rows @ w)) @ rows)
-    weights = w + np.vstack([draws, -draws]) @ np.linalg.cholesky(covariance).T
-    np.testing.assert_allclose(
-        chances[:, 1], expit(weights @ (rows[:50] * [1, 3, 3]).T).mean(0), atol=2e-3
-    )
-
-
-def test_classes_far_apart_among_many_columns_are_predicted_boldly():
-    rng = np.random.default_rng(0)
-    kind = np.arange(440) % 5
-    X = rng.standard_normal((5, 300))[kind] + rng.standard_normal((440, 300))
-    model = MDLLogisticRegression().fit(X[:40], kind[:40] == 0)
-    assert log_loss(kind[40:] == 0, model.predict_proba(X[40:])) < 0.02
-
-
-def test_averaging_beats_the_plug_in_fit_on_a_small_sample():
-    X, y = load_breast_cancer(return_X_y=True)
-    averaged = plug_in = 0
-    for start in range(8):
-        model = MDLLogisticRegression().fit(X[start::8], y[start::8])
-        rest = np.arange(len(y)) % 8 != start
-        averaged += log_loss(y[rest], model.predict_proba(X[rest]))
-        plug_in += log_loss(y[rest], expit(X[rest] @ model.coef_[0] + model.intercept_))
-    assert averaged < plug_in
-
-
-@pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize(
-    ("size", "columns", "signal", "epsilon"),
-    [(80, 5, 2, 0.5), (40, 3, 100, 1e-4), (12, 30, 2, 0.3), (100, 3, 1, 0), (300, 40, 3, 2)],
-)
-def test_last_step_matches_two_plain_refits(size, columns, signal, epsilon, intercept):
-    X, y = noisy(size, columns, signal)
-    queries = noisy(19, columns, seed=1)[0] * np.geomspace(0.01, 1000, 19)[:, None]
-    queries = np.vstack([queries, X[:1], np.zeros(columns)])
-    model = MDLLogisticRegression(epsilon, intercept, standardize=False).fit(X, y)
-    probabilities, regrets = reference.last_step(X, y, queries, epsilon, intercept)
-    np.testing.assert_allclose(model.predict_proba_nml(queries)[:, 1], probabilities, atol=1e-9)
-    np.testing.assert_allclose(model.predict_proba_nml(queries).sum(axis=1), 1, rtol=1e-14)
-    np.testing.assert_allclose(model.predict_regret(queries), regrets, atol=1e-9)
-
-
-def test_last_step_counts_a_weight_as_repeated_rows():
-    X, y = noisy(30, 3)
-    copies = np.arange(30) % 3
-    model = MDLLogisticRegression(0.5, standardize=False).fit(X, y, copies)
-    expected = reference.last_step(X.repeat(copies, axis=0), y.repeat(copies), X[:5], 0.5, True)
-    np.testing.assert_allclose(model.predict_regret(X[:5]), expected[1], atol=1e-9)
-
-
-@pytest.mark.parametrize(("size", "columns", "classes"), [(30_000, 20, 2), (15_000, 40, 3)])
-def test_results_are_the_same_on_any_number_of_threads(size, columns, classes, monkeypatch):
-    X = noisy(size, columns)[0]
-    y, results, used = classes_of(X, classes), [], []
-    kernels = ["fit_ridge", "predict_averaged"]
-    kernels += ["propagate_posterior", "refit_with_queries"] * (classes == 2)
-    for name in kernels:
-        kernel = getattr(core, name)
-        monkeypatch.setattr(
-            core, name, lambda *a, n=name, k=kernel: used.append((n, a[-1])) or k(*a)
-        )
-    monkeypatch.setattr("shtarkov._base.native.BRIEF_SECONDS", 0)
-    for threads in (1, 2):
-        monkeypatch.setattr(core, "available_threads", lambda threads=threads: threads)
-        model = MDLLogisticRegression().fit(X, y)
-        regrets = model.predict_regret(X[:80]) if classes == 2 else []
-        results.append(np.append(model.predict_proba(X), regrets))
-    assert set(used) == set(itertools.product(kernels, (1, 2)))
-    np.testing.assert_array_equal(*results)
-
-
-def test_regret_flags_rows_off_the_training_data():
-    X, y = noisy(200, 2)
-    X = np.column_stack([X, X[:, 1]])
-    model = MDLLogisticRegression().fit(X, y)
-    assert model.predict_regret([[0, 3, -3]])[0] > 3 * model.predict_regret(X).max()
 
 
 def test_units_row_order_and_containers_change_nothing():

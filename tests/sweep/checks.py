@@ -13,8 +13,8 @@ from shtarkov._regret.problem import Problem
 from .identities import IDENTITIES, at_most
 from .problems import MIXED, awkward_labels, awkward_problem, column_problem
 
-# One problem in this many is long, sampled, integrated, or given to the other functions.
-LONG_EVERY, SAMPLED_EVERY, FOURIER_EVERY, FITTED_EVERY = 101, 5, 7, 64
+# One problem in this many is long, integrated, or given to the other functions.
+LONG_EVERY, FOURIER_EVERY, FITTED_EVERY = 101, 7, 64
 AFFORDABLE_SECONDS = 0.02  # a call predicted to last longer is skipped
 SAMPLED_TOL = 0.05
 
@@ -147,7 +147,7 @@ class Case:
         assert np.isfinite(model.coef_).all() and np.isfinite(model.intercept_).all(), model.coef_
         _check_probabilities(model.predict_proba(self.X))
 
-    def regret_calls(self):
+    def regret_calls(self, sampled):
         """The calls for the regret that the sweep can afford; a refusal costs nothing."""
         doubtful = len(self.X) > 12 or self.seed % FOURIER_EVERY == 0
         try:
@@ -158,7 +158,7 @@ class Case:
         slow = {name for name, time in seconds.items() if AFFORDABLE_SECONDS < time < math.inf}
         if len(self.X) > 12 and slow >= {name for name in seconds if seconds[name] < math.inf}:
             slow.add("auto")
-        slow = slow | {"sample"} if self.seed % SAMPLED_EVERY else slow - {"sample"}
+        slow = slow - {"sample"} if sampled else slow | {"sample"}
         if self.seed % FOURIER_EVERY:
             slow.add("fourier")
         calls = {

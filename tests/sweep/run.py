@@ -76,13 +76,13 @@ class Tally:
         return result
 
 
-def sweep(kind, seeds, oracle_seeds=()):
+def sweep(kind, seeds, oracle_seeds=(), sampled_every=5):
     """Run the problems of these seeds. A warning counts as a fault."""
     tally = Tally()
     previous = signal.signal(signal.SIGPROF, _cut_off)
     with warnings.catch_warnings(action="error"), threadpool_limits(1):
         for seed in seeds:
-            _run_case(tally, Case(kind, seed))
+            _run_case(tally, Case(kind, seed), sampled=seed % sampled_every == 0)
         for seed in oracle_seeds:
             tally.attempt("against the oracle", kind, seed, partial(check_by_oracle, kind, seed))
     signal.signal(signal.SIGPROF, previous)
@@ -100,10 +100,11 @@ def check_by_oracle(kind, seed):
     equal(length, shtarkov.Estimate(truth.value + loss, 2 * oracle.ERROR, "oracle"))
 
 
-def _run_case(tally, case):
+def _run_case(tally, case, sampled):
     kind, seed = case.kind, case.seed
     results = {
-        name: tally.attempt(name, kind, seed, call) for name, call in case.regret_calls().items()
+        name: tally.attempt(name, kind, seed, call)
+        for name, call in case.regret_calls(sampled).items()
     }
     answers = {name: result for name, result in results.items() if not isinstance(result, str)}
     certain = {name: result for name, result in answers.items() if result.method != "sample"}
@@ -117,11 +118,9 @@ def _run_case(tally, case):
         truth = min(certain.values(), key=lambda result: result.error)
         if len(case.X) <= 12:
             tally.attempt("an identity", kind, seed, partial(case.identity, truth))
-        if sampled := answers.get('`regret`, `"sample"`'):
+        if drawn := answers.get('`regret`, `"sample"`'):
             tally.intervals[kind] += 1
-            tally.misses[kind] += (
-                not abs(sampled.value - truth.value) <= sampled.error + truth.error
-            )
+            tally.misses[kind] += not abs(drawn.value - truth.value) <= drawn.error + truth.error
     if seed % FITTED_EVERY == 0:
         for name, check in case.other_calls().items():
             tally.attempt(name, kind, seed, check)
