@@ -98,3 +98,8 @@ def test_a_wide_table_with_a_code(intercept):
     wide = np.column_stack([X[:, 0], np.repeat(X[:, 1:] / 16, 256, axis=1)])
     truth = shtarkov.Estimate(oracle.regret(X, 0.5, intercept=intercept), oracle.ERROR, "oracle")
     equal(shtarkov.regret(wide, 0.5, intercept=intercept, method="enumerate"), truth)
+
+
+def test_a_huge_ball_whose_multiplier_falls_to_zero():
+    tally = sweep("repeated rows", [1091])
+    assert tally.faults == [] and tally.comparisons["repeated rows"] >= 3

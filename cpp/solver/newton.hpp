@@ -98,6 +98,7 @@ class Newton {
     if (ball_) {
       multiplier = widen(single.multiplier, half...);
       inherited_uncertainty_ = factor.uncertainty;
+      inherited_multiplier_ = widen(single.factored_multiplier_, half...);
       factored_multiplier_ = broadcast<V>(NAN);  // only the Hessian is copied
     }
     const Single* from = ball_ ? single.hessian_.data() : single.factor.entries.data();
@@ -304,7 +305,7 @@ class Newton {
     const V loss = model.evaluate(w.data(), gradient_.data(), fresh ? hessian : nullptr);
     if (fresh) {
       for (int j = 0; j < d_; ++j) factored_at_[j] = w[j];
-      inherited_uncertainty_ = V{};
+      inherited_uncertainty_ = inherited_multiplier_ = V{};
       V trace{};
       for (int j = 0; j < d_; ++j) trace += hessian[packed(j, j)];
       // The noise is relative to the rows that still bend the loss.
@@ -341,7 +342,10 @@ class Newton {
       if (fresh || round > 0 || !all(stale_multiplier_ <= most_stale_multiplier)) {
         for (Index k = 0; k < packed(d); ++k) factor.entries[k] = hessian_[k];
         decompose();
-        factor.uncertainty += inherited_uncertainty_;
+        // A smaller multiplier hides less of a single-precision Hessian's error.
+        factor.uncertainty += inherited_uncertainty_ * max((inherited_multiplier_ + negligible<V>) /
+                                                               (multiplier + negligible<V>),
+                                                           broadcast<V>(1));
         factored_multiplier_ = multiplier;
         stale_multiplier_ = V{};
       }
@@ -405,7 +409,7 @@ class Newton {
   Buffer<V, packed(D)> hessian_;  // of the loss alone; kept for a ball
   V least_curvature_{};
   S ridge_ = Factor<V, D>::own_rounding;
-  V inherited_uncertainty_{};  // of hessian_
+  V inherited_uncertainty_{}, inherited_multiplier_{};  // of hessian_, and where that was found
   V factored_multiplier_{},
       stale_multiplier_{};  // the factor's, and its relative distance from `multiplier`
   V normal_curvature_{};    // normal_ times the Hessian times normal_
