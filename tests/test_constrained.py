@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from scipy.special import expit
@@ -40,6 +41,8 @@ def largest_margin(X, y):
 
 @parametrize_with_checks([Constrained(), Constrained(radius=5.0, fit_intercept=False)])
 def test_scikit_learn_conventions(estimator, check):
+    if sklearn.__version__.startswith("1.6.") and "sample_weight_equivalence" in repr(check):
+        pytest.skip("that release's check merges classes differently for its two fits")
     check(estimator)
 
 
