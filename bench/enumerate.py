@@ -79,7 +79,7 @@ def scaling():
             )
 
 
-def main():
+def beside_numba():
     write_table(
         "enumerate",
         ["d", "weights", "shtarkov", "numba", "ratio", "difference in nats"],
@@ -88,6 +88,10 @@ def main():
         "is a scalar Gray-code Newton with warm starts, the label symmetry and one logarithm for "
         "each evaluation, compiled for this processor.",
     )
+
+
+def main():
+    beside_numba()
     write_table(
         "enumerate-others",
         ["d", "batched NumPy", "JAX `vmap`", "scikit-learn loop"],

@@ -1,7 +1,7 @@
 """The whole sweep of awkward problems, shared among the instruction sets that the machine has.
 
 It exits with 1 if a value lies outside its error, if sampled intervals miss too often for some kind
-of column, or if too many problems are refused for not converging.
+of column, or if too many problems are refused for not converging. An argument sets their number.
 """
 
 import multiprocessing
@@ -73,8 +73,7 @@ def write(tally: Tally, levels: list[str]) -> None:
 def main() -> None:
     problems = int(sys.argv[1]) if len(sys.argv) > 1 else PROBLEMS
     tally, levels = run(problems)
-    if problems == PROBLEMS:
-        write(tally, levels)
+    write(tally, levels)
     print(f"cut off: {tally.slow}", f"missed: {tally.misses}", f"of: {tally.intervals}", sep="\n")
     print(f"not converged: {tally.unconverged}")
     covers = all(tally.misses[kind] <= _MOST_MISSED * n for kind, n in tally.intervals.items())

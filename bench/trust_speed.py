@@ -18,6 +18,7 @@ from shtarkov import ConstrainedLogisticRegression, probit, separation
 
 Array = NDArray[np.float64]
 ACCURACY = 1e-6
+WIDEST_FOR_NEWTON = 200  # past it, the peers that form a Hessian are ten times behind lbfgs
 
 
 def ours(X: Array, y: Array, radius: float | str = "auto") -> Array:
@@ -49,7 +50,7 @@ PEERS: dict[str, Callable[[Array, Array, float], Array]] = {
 
 def time_at_accuracy(call: Callable[[float], Array], exact: Array) -> float:
     """The time at the loosest tolerance that is accurate enough, or infinity if none is."""
-    for tol in (1e-3, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10):
+    for tol in (1e-3, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10):
         if np.abs(call(tol) - exact).max() <= ACCURACY:
             return best_seconds(partial(call, tol), budget=0.2, repeats=2)
     return np.inf
@@ -79,12 +80,14 @@ def unconstrained() -> None:
         exact = scikit_learn("newton-cholesky", X, y, 1e-13)
         assert np.abs(ours(X, y) - exact).max() <= ACCURACY
         mine = best_seconds(partial(ours, X, y))
-        theirs = [time_at_accuracy(partial(peer, X, y), exact) for peer in PEERS.values()]
+        peers = [*PEERS.values()][: 1 if p > WIDEST_FOR_NEWTON else None]
+        theirs = [time_at_accuracy(partial(peer, X, y), exact) for peer in peers]
         rows.append(
             [
                 f"{n:,} × {p}" + (", correlated" if correlation else ""),
                 show_seconds(mine),
                 *(show_seconds(t) if t < np.inf else "not reached" for t in theirs),
+                *["not run"] * (len(PEERS) - len(peers)),
                 f"{min(theirs) / mine:.1f}×",
                 f"{peak_copies(partial(ours, X, y), X):.2f}",
             ]

@@ -15,9 +15,12 @@ _NOT_NUMERICAL = (
     "test_package",
     "test_plot",
 )
+# An adversary's search measures a method, whose kernels shorter tests already cover.
+_LONG_SEARCHES = ("test_worst_regret_on", "test_within_a_tenth_of_a_nat")
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.suffix == ".py" and not item.path.name.startswith(_NOT_NUMERICAL):
+        left_out = item.path.name.startswith(_NOT_NUMERICAL) or item.name.startswith(_LONG_SEARCHES)
+        if item.path.suffix == ".py" and not left_out:
             item.add_marker(pytest.mark.numerical)

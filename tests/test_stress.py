@@ -26,3 +26,10 @@ def test_sampling_sees_a_tiny_row_that_free_weights_can_fit(options):
     X[1] *= 1e-5
     sampled = shtarkov.regret(X, method="sample", rng=0, **options)
     assert agree(sampled, shtarkov.regret(X, method="enumerate", tol=1e-6, **options))
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"), [(MIXED, 3904), (MIXED, 5120), ("missing-value code", 4224)]
+)
+def test_the_last_step_survives_a_hessian_that_has_vanished(kind, seed):
+    assert sweep(kind, [seed]).faults == []

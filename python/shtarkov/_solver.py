@@ -9,6 +9,10 @@ from shtarkov._base.types import Floats
 from shtarkov._data.dataset import Dataset
 from shtarkov._run import costs
 
+# Where separated rows have lost their curvature, rounding can leave the Hessian indefinite. Its
+# diagonal is raised by this share for each column, and by a floor, as in the core.
+_RIDGE, _LEAST_CURVATURE = 1e-15, 1e-140
+
 
 class Solution(NamedTuple):
     """``cpp/methods/fit/fit.hpp`` describes the fields."""
@@ -49,6 +53,7 @@ class Curvature(NamedTuple):
     def at(data: Dataset, w: Floats, metric: Floats | None = None) -> "Curvature":
         hessian = np.diag(np.zeros(len(w)) if metric is None else metric)
         hessian[np.tril_indices(len(w))] += core.hessian(data, w, _threads(data))
+        hessian.flat[:: len(w) + 1] += _RIDGE * len(w) * hessian.diagonal() + _LEAST_CURVATURE
         return Curvature(data, w, np.linalg.cholesky(hessian).astype(np.float64, copy=False))
 
     @property

@@ -27,6 +27,7 @@ _REFUSALS = {
     "could not reach": "`tol` out of reach",
     "cannot serve": "outside the method's scope",
     "certificate": "no certificate",
+    "no coefficient": "no column varies",
     "only one class": "one class",
     "no column that varies": "no column varies",
     "classes are separated": "separated at `epsilon=0`",
