@@ -84,7 +84,7 @@ def unconstrained() -> None:
         theirs = [time_at_accuracy(partial(peer, X, y), exact) for peer in peers]
         rows.append(
             [
-                f"{n:,} × {p}" + (", correlated" if correlation else ""),
+                f"{n:,} × {p:,}" + (", correlated" if correlation else ""),
                 show_seconds(mine),
                 *(show_seconds(t) if t < np.inf else "not reached" for t in theirs),
                 *["not run"] * (len(PEERS) - len(peers)),
@@ -115,7 +115,7 @@ def constrained() -> None:
         difference = np.abs(ours(X, y, radius) - by_cvxpy(X, y, radius)).max()
         mine = best_seconds(partial(ours, X, y, radius))
         theirs = best_seconds(partial(by_cvxpy, X, y, radius), repeats=2)
-        size = f"{n:,} × {p}" + (", separable" if sigma == 0 else "")
+        size = f"{n:,} × {p:,}" + (", separable" if sigma == 0 else "")
         times = show_seconds(mine), show_seconds(theirs)
         rows.append([size, radius, *times, f"{theirs / mine:.0f}×", f"{difference:.0e}"])
     header = ["rows × features", "radius", "shtarkov", "cvxpy", "ratio", "largest difference"]
@@ -140,7 +140,7 @@ def verdicts() -> None:
             signs = best_seconds(lambda X=table, y=y: separation(X, y).infinite, budget=0.2)
             theirs = best_seconds(partial(by_highs, table, y), budget=0.2)
             times = map(show_seconds, (mine, signs, theirs))
-            rows.append([f"{n:,} × {p}", kind, *times, f"{theirs / mine:.1f}×"])
+            rows.append([f"{n:,} × {p:,}", kind, *times, f"{theirs / mine:.1f}×"])
     header = ["rows × features", "separation", "verdict", "with signs", "HiGHS", "ratio"]
     note = "HiGHS solves one programme through SciPy, which says only whether the fit exists."
     write_table("trust-separation", header, rows, note)

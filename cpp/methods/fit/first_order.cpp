@@ -18,8 +18,8 @@ constexpr double largest_shift = 1e3, largest_factor = 1e100;
 constexpr int trial_steps = 12;
 constexpr double trial_tolerance = 1e-5;
 constexpr int columns_per_step = 10;  // a Hessian costs about one step for this many columns
-// The last step is not evaluated, and gains this factor more.
-constexpr double last_step_gain = 10;
+// L-BFGS understates the gain that is left in a weak direction, by up to the inverse of this.
+constexpr double goal_share = 0.2;
 // Random rows, a quarter more than there are columns, have a least eigenvalue of 1% of their mean.
 // Below a tenth of that, the steps may have missed a weak direction.
 constexpr double rows_per_column = 1.25, least_eigenvalue_share = 1e-3;
@@ -83,7 +83,7 @@ std::optional<Solution> fit_first_order(const Dataset& data, double tolerance, i
   Ridge ridge({{X, data.labels, 2, data.intercept, data.centre}, free.data(), squares.data()},
               threads);
   if (!ridge.minimize(0, trial_tolerance * total, trial_steps)) return {};
-  const double goal = last_step_gain * tolerance * std::max(ridge.objective(), 1.0);
+  const double goal = goal_share * tolerance * std::max(ridge.objective(), 1.0);
   const bool converged = ridge.minimize(0, goal, 2 * trial_steps + data.columns / columns_per_step);
 
   // Ridge has the intercept last, and the columns in their own units.
