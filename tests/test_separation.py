@@ -3,6 +3,8 @@
 import dataclasses
 import pickle
 import tracemalloc
+from fractions import Fraction
+from itertools import combinations
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 import scipy.optimize
 from scipy.optimize import linprog
 from sklearn.datasets import load_iris
+from sweep.problems import awkward_labels, column_problem
 
 from shtarkov import ConstrainedLogisticRegression, ToleranceError, probit, separation
 from shtarkov._separation import cone as _cone
@@ -216,3 +219,42 @@ def test_a_column_far_from_zero_does_not_hide_an_infinite_intercept():
 def test_near_ties_in_one_column_do_not_blur_another():
     X = [[1, 2], [0, 3], [0, 2], [1, 2], [1 - 2e-10, 2 - 1e-10], [1 + 2e-10, 2 - 6e-11]]
     assert separation(X, [0, 1, 1, 0, 1, 0]).kind == "complete"
+
+
+def positively_dependent(rows):
+    """Whether the one dependence among these rows has positive weights, in exact arithmetic."""
+    equations = [list(column) for column in zip(*rows, strict=True)]
+    for j in range(last := len(rows) - 1):
+        pivot = next((i for i in range(j, len(equations)) if equations[i][j]), None)
+        if pivot is None:
+            return False
+        equations[j], equations[pivot] = equations[pivot], equations[j]
+        unit = [a / equations[j][j] for a in equations[j]]
+        equations = [[a - row[j] * b for a, b in zip(row, unit, strict=True)] for row in equations]
+        equations[j] = unit
+    weights = [-row[last] for row in equations]
+    return all(weight > 0 for weight in weights[:last]) and not any(weights[last:])
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed", "most_rows"),
+    [
+        ("nearly redundant", 2880, 10),
+        ("nearly redundant", 37, 8),
+        ("missing-value code", 204, 8),
+        ("missing-value code", 616, 8),
+        ("missing-value code", 1997, 8),
+        ("near ties", 31, 8),
+    ],
+)
+def test_narrow_overlaps_agree_with_exact_arithmetic(kind, seed, most_rows):
+    X, options = column_problem(kind, seed, most_rows)
+    y = awkward_labels(X, seed)
+    design = np.c_[np.ones(len(X)), X] if options["intercept"] else X
+    signed = [[Fraction(x) for x in row] for row in design * np.where(y, 1, -1)[:, None]]
+    separated = set(range(len(X)))
+    for count in range(1, design.shape[1] + 2):
+        for rows in combinations(range(len(X)), count):
+            if positively_dependent([signed[t] for t in rows]):
+                separated -= set(rows)
+    assert set(separation(X, y, options["intercept"]).rows) == separated

@@ -15,7 +15,7 @@ from shtarkov._base.errors import ToleranceError
 from shtarkov._base.types import Floats, Positions
 from shtarkov._data.basis import Basis
 from shtarkov._data.dataset import Dataset
-from shtarkov._separation.signed_rows import SignedRows
+from shtarkov._separation.signed_rows import separating_cone
 from shtarkov._solver import Solution, minimize
 
 _WELL_POSED = 1e-7  # a Newton system with less rounding error than this needs no better basis
@@ -222,8 +222,8 @@ class _Problem:
     def _separation(self) -> tuple[Positions, Floats] | None:
         """The rows that can be separated, and coefficients that span the separating directions."""
         coordinates = next(self._coordinates())
-        signed, to_given = SignedRows.of(coordinates.data), coordinates.directions
-        if (cone := signed.cone()) is None:
+        (signed, cone), to_given = separating_cone(coordinates.data), coordinates.directions
+        if cone is None:
             return None
         span = signed.coefficients(cone)[coordinates.data.intercept :]
         return cone.separated, span if to_given is None else to_given @ span

@@ -20,9 +20,9 @@ from shtarkov._solver import minimize
 
 _LEAST_ERROR, _MOST_ERROR = 1e-14, 1e-7  # the range of a unit row's bound on its rounding
 _ERROR_SLACK = 16  # that bound is generous: this fraction of it is still several roundings
-_ERROR_FACTORS = (1.0, 1e2, 1e4)  # rows too near a tie to decide are retried with larger errors
 _SEPARATED_MARGIN = 15.0  # a converged fit leaves the rows that it can separate beyond this
-_SOLVER_TOLERANCE = 1e-10  # of the fits and programmes that make proposals
+_SOLVER_TOLERANCE = 1e-10  # of the programmes and least squares that make proposals
+_FIT_TOLERANCE = 1e-15  # a fit finds an overlap only if it follows the loss to below that overlap
 
 
 class Vectors(NamedTuple):
@@ -121,44 +121,46 @@ class Cone(NamedTuple):
         raise ToleranceError("could not certify the signs of the infinite coefficients")
 
 
-def find_cone(rows: Vectors, coefficients: Vectors) -> Cone | None:
-    """The cone of the rows, or None if it leaves every row on the boundary."""
+def find_cone(rows: Vectors, coefficients: Vectors, error_factor: float) -> Cone | None:
+    """The cone of the rows, or None if it leaves every row on the boundary.
+
+    Rows tie if they do so within ``error_factor`` times their errors.
+    """
     left = np.arange(len(rows.values))
     while (nonzero := rows.nonzero()).any():
         if not nonzero.all():
             left, rows = left[nonzero], rows.take(nonzero)
-        if not isinstance(found := _direction_or_overlap(rows), Span):
+        if not isinstance(found := _direction_or_overlap(rows, error_factor), Span):
             return Cone(left, rows, coefficients, found)
         rows, coefficients = found.remove_from(rows), found.remove_from(coefficients)
     return None
 
 
-def _direction_or_overlap(rows: Vectors) -> Floats | Span:
+def _direction_or_overlap(rows: Vectors, error_factor: float) -> Floats | Span:
     """A direction that separates all of the rows, or the span of some that overlap."""
-    for factor in _ERROR_FACTORS:
-        inexact = Vectors(rows.values, factor * rows.error)
-        whole = Span.of(inexact)
-        basis = whole.whitening
-        for propose in (_propose_by_fit, _propose_by_fit, _propose_by_programme):
-            direction, near, overlap = propose(inexact, basis)
-            if (separated := rows.separated_by(direction)).all():
-                return direction
+    inexact = Vectors(rows.values, error_factor * rows.error)
+    whole = Span.of(inexact)
+    basis = whole.whitening
+    for propose in (_propose_by_fit, _propose_by_fit, _propose_by_programme):
+        direction, near, overlap = propose(inexact, basis)
+        if (separated := rows.separated_by(direction)).all():
+            return direction
+        if overlap:
+            return whole
+        undecided = np.flatnonzero(near if near.any() else ~separated)
+        while len(undecided):
+            part = inexact.take(undecided)
+            part.error[:] /= _normalize(part.values)
+            span = Span.of(part)
+            direction, near, overlap = _propose_by_fit(part, span.whitening)
             if overlap:
-                return whole
-            undecided = np.flatnonzero(near if near.any() else ~separated)
-            while len(undecided):
-                part = inexact.take(undecided)
-                part.error[:] /= _normalize(part.values)
-                span = Span.of(part)
-                direction, near, overlap = _propose_by_fit(part, span.whitening)
-                if overlap:
-                    return span
-                # These rows may be separated by a narrow gap. The next proposal for all the rows
-                # is made in a basis that whitens these, in which that gap is wide.
-                basis = np.hstack([span.whitening, span.null])
-                if near.all() or part.separated_by(direction).all():
-                    break
-                undecided = undecided[near]
+                return span
+            # These rows may be separated by a narrow gap. The next proposal for all the rows
+            # is made in a basis that whitens these, in which that gap is wide.
+            basis = np.hstack([span.whitening, span.null])
+            if near.all() or part.separated_by(direction).all():
+                break
+            undecided = undecided[near]
     raise ToleranceError(
         "could not certify either separation or overlap: some rows are too close to a "
         "separating boundary for double precision"
@@ -173,7 +175,7 @@ def _propose_by_fit(rows: Vectors, basis: Floats) -> _Proposal:
     data = Dataset(rows.values @ basis, labels=np.ones(len(rows.values)))
     error = (rows.error / _normalize(data.X)).max() * _lengths(basis.T).max() / _ERROR_SLACK
     data.row_error = error * data.scaling.factor.max()
-    solution = minimize(data, tolerance=_SOLVER_TOLERANCE)
+    solution = minimize(data, tolerance=_FIT_TOLERANCE)
     direction = data.unscale(solution.w)[0]
     margins = data.X @ direction
     near = margins <= min(_SEPARATED_MARGIN, margins.max() / 2)

@@ -15,7 +15,7 @@ from shtarkov._data.checks import INTERCEPT
 from shtarkov._data.columns import Level, spelled
 from shtarkov._data.dataset import Dataset
 from shtarkov._separation.cone import Cone
-from shtarkov._separation.signed_rows import SignedRows
+from shtarkov._separation.signed_rows import separating_cone
 from shtarkov._solver import minimize
 
 _SIGN_TITLES = {1: "To +infinity", -1: "To -infinity", 0: "Infinite, either sign"}
@@ -207,8 +207,7 @@ def investigate(given: Dataset, *, merge: bool, counts: Floats | None = None) ->
         cone, left_out = None, np.flatnonzero(data.scaling.factor == 0) + data.intercept
     else:
         left_out = data.aliased
-        signed = SignedRows.of(data).without(left_out)
-        cone = signed.cone(solution)
+        signed, cone = separating_cone(data, left_out, solution)
     aliased = tuple(columns[j] for j in left_out)
     kept = np.delete(np.arange(len(columns)), left_out) if aliased else np.arange(len(columns))
     if cone is None:

@@ -1,15 +1,21 @@
 """A dataset's rows in the form that the search for separating directions takes."""
 
+import contextlib
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from shtarkov._base.errors import ToleranceError
 from shtarkov._base.types import Floats, Positions
 from shtarkov._data.dataset import Dataset
 from shtarkov._data.scaling import median_and_spread
 from shtarkov._separation.cone import Cone, Vectors, find_cone
 from shtarkov._solver import Solution
+
+# Rows too near a tie to decide in any units count as tied within this many times their rounding.
+_UNDECIDED_TIES = 1e2
+_MOST_STRETCH = 1e12  # of a column's unit: a typical entry must stay well above the rounding
 
 
 class SignedRows(NamedTuple):
@@ -26,11 +32,14 @@ class SignedRows(NamedTuple):
     scales: Floats
 
     @staticmethod
-    def of(data: Dataset) -> "SignedRows":
+    def of(data: Dataset, by_range: bool = False) -> "SignedRows":
+        """With ``by_range``, the unit of a column is its largest distance from the centre."""
         X, first = data.X, int(data.intercept)
         centre, scale = median_and_spread(X, data.intercept, data.scaling)
         values = np.ones((len(X), first + X.shape[1]))
         np.subtract(X, centre, out=values[:, first:])
+        if by_range:
+            scale = np.clip(np.abs(values[:, first:]).max(axis=0), scale, _MOST_STRETCH * scale)
         values[:, first:] /= scale
         values *= 2 * data.y[:, None] - 1
         shifts, scales = np.append([0] * first, centre / scale), np.append([1] * first, scale)
@@ -38,15 +47,15 @@ class SignedRows(NamedTuple):
         rows = Vectors.unit(values, 2 * math.ulp(1.0) * float(np.linalg.norm(shifts)))
         return SignedRows(data, rows, np.arange(len(scales)), shifts, scales)
 
-    def without(self, columns: Positions) -> "SignedRows":
-        if len(columns) == 0:
+    def without(self, columns: Positions | None) -> "SignedRows":
+        if columns is None or len(columns) == 0:
             return self
         rows = Vectors(np.delete(self.rows.values, columns, axis=1), self.rows.error)
         return self._replace(rows=rows, kept=np.delete(self.kept, columns))
 
-    def cone(self, solution: Solution | None = None) -> Cone | None:
+    def cone(self, solution: Solution | None, error_factor: float) -> Cone | None:
         """The cone of separating directions. A fit of the dataset may already be inside it."""
-        cone = self._centred_cone(solution)
+        cone = self._centred_cone(solution, error_factor)
         if cone is None or not self.data.intercept:
             return cone
         # The raw intercept takes only the infinite coefficients' shifts. A finite one is exactly
@@ -56,7 +65,7 @@ class SignedRows(NamedTuple):
         forms[0], errors[0] = shares @ forms, np.abs(shares) @ errors
         return cone._replace(coefficients=Vectors(forms, errors))
 
-    def _centred_cone(self, solution: Solution | None) -> Cone | None:
+    def _centred_cone(self, solution: Solution | None, error_factor: float) -> Cone | None:
         coefficients = Vectors.unit(np.eye(len(self.kept)), 0.0)
         if solution and solution.separated and len(self.kept) == len(self.scales):
             coef, intercept = self.data.unscale(solution.w)
@@ -64,7 +73,7 @@ class SignedRows(NamedTuple):
             inside[0] += self.shifts @ inside
             if self.rows.separated_by(inside).all():
                 return Cone(np.arange(len(self.data.X)), self.rows, coefficients, inside)
-        return find_cone(self.rows, coefficients)
+        return find_cone(self.rows, coefficients, error_factor)
 
     def coefficients(self, cone: Cone) -> Floats:
         """The map from the cone's coordinates to raw coefficients, exactly zero if finite."""
@@ -72,3 +81,19 @@ class SignedRows(NamedTuple):
         matrix = np.zeros((len(self.scales), len(cone.inside)))
         matrix[self.kept] = cone.coefficients.values * lengths[:, None]
         return matrix
+
+
+def separating_cone(
+    data: Dataset, left_out: Positions | None = None, solution: Solution | None = None
+) -> tuple[SignedRows, Cone | None]:
+    """The cone of a dataset without some of its coefficients, and the rows that it is stated in.
+
+    In median units, rows that share one huge entry are nearly parallel. In units of the range, rows
+    that differ only in a column's small entries are. Either choice may decide what the other cannot.
+    """
+    for by_range in (False, True):
+        signed = SignedRows.of(data, by_range).without(left_out)
+        with contextlib.suppress(ToleranceError):
+            return signed, signed.cone(solution, 1.0)
+    signed = SignedRows.of(data).without(left_out)
+    return signed, signed.cone(solution, _UNDECIDED_TIES)
