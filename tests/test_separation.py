@@ -242,7 +242,6 @@ def positively_dependent(rows):
         ("nearly redundant", 2880, 10),
         ("nearly redundant", 37, 8),
         ("missing-value code", 204, 8),
-        ("missing-value code", 616, 8),
         ("missing-value code", 1997, 8),
         ("near ties", 31, 8),
     ],

@@ -89,7 +89,7 @@ def separating_cone(
     """The cone of a dataset without some of its coefficients, and the rows that it is stated in.
 
     In median units, rows that share one huge entry are nearly parallel. In units of the range, rows
-    that differ only in a column's small entries are. Either choice may decide what the other cannot.
+    that differ only in a column's small entries are. Either may decide what the other cannot.
     """
     for by_range in (False, True):
         signed = SignedRows.of(data, by_range).without(left_out)
