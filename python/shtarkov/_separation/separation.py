@@ -133,7 +133,7 @@ def separation(
     """Find out whether the classes are separated, so that no maximum-likelihood fit exists.
 
     The verdict rests on a checked certificate, and does not depend on the columns' units.
-    Distances below about 1e-14 of a column's spread count as ties.
+    Distances below about 1e-14 of a column's spread count as ties, and those below 1e-12 may.
 
     Parameters
     ----------
