@@ -74,6 +74,14 @@ def test_rows_that_tie_but_for_rounding_stay_tied(last):
     equal(*(shtarkov.regret(x, 0, intercept=True, method="enumerate") for x in (rounded, exact)))
 
 
+def test_a_huge_code_beside_a_column_of_counts_makes_no_false_ties():
+    # The line from (0.94, 2) to (code, 3) passes (0.90, 2) at 3e-14.
+    code = 999_999_999_999
+    X = np.array([[code, 3], [code, 0], [0.94, 2], [0.90, 2], [1.0, 2], [0.16, 1]])
+    truth = shtarkov.Estimate(oracle.regret(X, 0, intercept=True), oracle.ERROR, "oracle")
+    equal(shtarkov.regret(X, 0, intercept=True), truth)
+
+
 def test_columns_that_share_a_huge_code_are_not_taken_for_one():
     X = default_rng(0).normal(size=(8, 2))
     X[0] = 3e13

@@ -221,6 +221,12 @@ def test_near_ties_in_one_column_do_not_blur_another():
     assert separation(X, [0, 1, 1, 0, 1, 0]).kind == "complete"
 
 
+def test_rows_with_a_huge_code_are_left_on_the_boundary_to_rounding():
+    x = np.array([99999999, -0.24, 0.31, 99999999, 1.06, -0.83])
+    intercept, slope = separation(x, [1, 0, 0, 0, 0, 0]).direction
+    assert abs(intercept + slope * x[0]) < 1e-15
+
+
 def positively_dependent(rows):
     """Whether the one dependence among these rows has positive weights, in exact arithmetic."""
     equations = [list(column) for column in zip(*rows, strict=True)]
@@ -244,6 +250,7 @@ def positively_dependent(rows):
         ("missing-value code", 204, 8),
         ("missing-value code", 1997, 8),
         ("near ties", 31, 8),
+        ("tiny rows", 17, 10),
     ],
 )
 def test_narrow_overlaps_agree_with_exact_arithmetic(kind, seed, most_rows):

@@ -57,13 +57,14 @@ Design view(const DesignArrays& arrays) {
   design.row_error = row_error;
   design.resolves_ties = resolves_ties;
   if (source) {
-    const auto& [given, intercept, metric_root, given_ball, nearly_redundant] = *source;
+    const auto& [given, intercept, metric_root, given_ball, nearly_redundant, near_ties] = *source;
     design.source = {sized(given, rows.size * given.shape(1)),
                      int(given.shape(1)),
                      intercept,
                      metric_root,
                      given_ball,
-                     nearly_redundant};
+                     nearly_redundant,
+                     near_ties};
   }
   return design;
 }

@@ -28,7 +28,7 @@ const double* sized(const OptionalArray& values, Index size);
 Rows<double> view(const Array& X, const OptionalArray& counts);
 
 // Python's Source and Design, field by field.
-using SourceArrays = std::tuple<Array, bool, double, bool, bool>;
+using SourceArrays = std::tuple<Array, bool, double, bool, bool, bool>;
 using DesignArrays =
     std::tuple<Array, Array, bool, OptionalArray, double, bool, std::optional<SourceArrays>>;
 Design view(const DesignArrays& design);

@@ -29,7 +29,8 @@ const Registration reduce_bindings([](py::module_& module) {
         const Rows<double> rows = view(X, {});
         Scales scales;
         run_released(threads, [&] { scales = find_scales(rows, intercept); });
-        return std::tuple{scales.split_columns, scales.tiny_rows, scales.hidden_entries};
+        return std::tuple{scales.split_columns, scales.tiny_rows, scales.hidden_entries,
+                          scales.near_ties};
       },
       "X"_a, "intercept"_a, "threads"_a);
 

@@ -29,6 +29,7 @@ struct Source {
   double metric_root = 0;  // the metric of every column is its square
   bool ball = false;
   bool nearly_redundant = false;  // some column is close to the span of the others
+  bool near_ties = false;  // see Scales; rows then tie only to within the rounding of their entries
 };
 
 // Rows whose columns are orthonormal, each row taken as often as it is counted.

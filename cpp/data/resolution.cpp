@@ -8,9 +8,14 @@ constexpr double split_ratio = 1e3;
 constexpr double tiny_row = 1e-6;
 constexpr Index sampled_rows = 512;
 constexpr double least_unit = 1e-300;  // stands in for the size of a column of zeros
+// Among thousands of labelings, some boundary passes a pair of rows at 1e-4 of their distance. Rows
+// nearer than this would then come too close to tie_resolution.
+constexpr double near_tie = 1e-8;
+// A longer table has such pairs by chance, and its sum is not taken labeling by labeling.
+constexpr Index most_rows_with_near_ties = 64;
 
-// The lower quartile of the gaps between a column's distinct values, times their number.
-double usual_range(const Rows<double>& X, int j, double unit) {
+// Between a column's distinct values, in its unit.
+std::vector<double> gaps_of(const Rows<double>& X, int j, double unit) {
   std::vector<double> values, gaps;
   for (Index t = 0; t < X.size; t += 1 + X.size / sampled_rows)
     values.push_back(X.row(t)[j] / unit);
@@ -19,6 +24,11 @@ double usual_range(const Rows<double>& X, int j, double unit) {
     const double gap = values[k] - values[k - 1];
     if (gap > tie_resolution * std::abs(values[k])) gaps.push_back(gap);
   }
+  return gaps;
+}
+
+// The lower quartile of the gaps, times their number.
+double usual_range(std::vector<double> gaps) {
   if (gaps.empty()) return INFINITY;
   const auto quartile = gaps.begin() + (std::ssize(gaps) - 1) / 4;
   std::ranges::nth_element(gaps, quartile);
@@ -40,7 +50,10 @@ Scales find_scales(const Rows<double>& X, bool intercept) {
     throw_if_stopped();
     unit[j] = std::max({highest[j], -lowest[j], least_unit});
     const double range = intercept ? highest[j] / unit[j] - lowest[j] / unit[j] : 1;
-    if (range > split_ratio * usual_range(X, j, unit[j])) scales.split_columns.push_back(j);
+    const std::vector<double> gaps = gaps_of(X, j, unit[j]);
+    if (range > split_ratio * usual_range(gaps)) scales.split_columns.push_back(j);
+    scales.near_ties |= X.size <= most_rows_with_near_ties &&
+                        std::ranges::any_of(gaps, [](double gap) { return gap < near_tie; });
   }
   for (Index t = 0; t < X.size; ++t) {
     bool nonzero = false, large = intercept;

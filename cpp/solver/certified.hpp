@@ -27,7 +27,8 @@ class CertifiedSolver {
   // or where rounding adds more than `largest_rounding`.
   CertifiedSolver(const Design& design, double tolerance, double largest_rounding)
       : loss(design, {design.row_error, false,
-                      design.resolves_ties ? design.columns : design.source.intercept}),
+                      design.resolves_ties && !design.source.near_ties ? design.columns
+                                                                       : design.source.intercept}),
         newton(design.weights),
         design_(design),
         options_{.tolerance = tolerance, .noise = design.noise()} {

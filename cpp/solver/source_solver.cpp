@@ -16,6 +16,8 @@ constexpr double extended_rounding = 1e-30;
 // As a ridge, this keeps the solver from chasing a tie that rounding broke, at 1e-16, and lets it
 // resolve a near tie down to about 1e-13.
 constexpr double extended_tie_ridge = 1e-26;
+// Two roundings of an entry, and as much again for the dual point's own spread.
+constexpr double near_tie_resolution = 4e-16;
 // An interval wider than this could not tell that a tie had been broken.
 constexpr double largest_error_to_close = 0.02;
 // A solve that needs more than this in double precision is going nowhere.
@@ -118,7 +120,8 @@ struct SourceSolver::State {
   // Under a penalty the entries are exact, unless the basis has already let them tie.
   bool ties;
   int tied_coordinates;
-  // Ties among nearly redundant columns are finer than double precision can see.
+  double resolution;
+  // Near ties, and ties among nearly redundant columns, are finer than double precision can see.
   bool needs_extended;
   double acceptable;
   Attempt<Pack<double>> plain;
@@ -134,7 +137,8 @@ struct SourceSolver::State {
              std::ranges::count_if(source.metric, [](double held) { return held < tying_metric; }) >
                  design.source.intercept),
         tied_coordinates(ties ? rows.columns : design.source.intercept),
-        needs_extended(ties && design.source.nearly_redundant),
+        resolution(design.source.near_ties ? near_tie_resolution : tie_resolution),
+        needs_extended(ties && (design.source.nearly_redundant || design.source.near_ties)),
         acceptable(tolerance + largest_rounding),
         plain(rows,
               {machine_epsilon<double> * (4 + std::sqrt(double(rows.size)) / 4), true,
@@ -144,10 +148,10 @@ struct SourceSolver::State {
                .max_evaluations = most_double_evaluations}),
         extended(rows,
                  {extended_rounding, true, tied_coordinates,
-                  ties ? tie_resolution : 100 * extended_rounding},
+                  ties ? resolution : 100 * extended_rounding},
                  {.tolerance = tolerance,
                   .relative_ridge = ties ? extended_tie_ridge : extended_rounding}),
-        closing(rows, {extended_rounding, true, tied_coordinates, tie_resolution, true},
+        closing(rows, {extended_rounding, true, tied_coordinates, resolution, true},
                 {.tolerance = tolerance, .relative_ridge = extended_rounding}) {}
 };
 
@@ -167,8 +171,9 @@ void SourceSolver::refine(const double* labels, int count, double* objectives, d
   if (!state_->needs_extended)
     state_->plain.solve(labels, count, unsettled(INFINITY), objectives, errors);
   state_->extended.solve(labels, count, unsettled(INFINITY), objectives, errors);
-  if (state_->ties)
-    state_->closing.solve(labels, count, unsettled(largest_error_to_close), objectives, errors);
+  // At the finer resolution, what the last attempt could not certify as a tie is not one.
+  const double closed = state_->resolution < tie_resolution ? INFINITY : largest_error_to_close;
+  if (state_->ties) state_->closing.solve(labels, count, unsettled(closed), objectives, errors);
 }
 
 }  // namespace shtarkov

@@ -24,6 +24,7 @@ class Source(NamedTuple):
     metric_root: float  # the metric of every column is its square
     ball: bool
     nearly_redundant: bool
+    near_ties: bool
 
 
 class Design(NamedTuple):

@@ -23,6 +23,7 @@ class Scales(NamedTuple):
     split_columns: list[int]
     tiny_rows: bool
     hidden_entries: bool
+    near_ties: bool
 
     @staticmethod
     def of(X: Floats, intercept: bool) -> "Scales":

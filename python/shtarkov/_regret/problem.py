@@ -80,7 +80,7 @@ class Problem:
         data, root = self.data, metric_root(self.epsilon, self.radius)
         design = data.basis.design(self.epsilon, self.radius)
         metric, amplification = design.metric.tolist(), data.basis.amplification.tolist()
-        X, resolves_ties = data.X, True
+        X, resolves_ties, near_ties = data.X, True, False
         if min(metric[data.intercept :], default=1) < _FIRM_METRIC:
             if (scales := Scales.of(X, data.intercept)).hidden_entries:
                 refuse_hidden_entries(X, data.intercept, root)
@@ -88,6 +88,7 @@ class Problem:
                     X = without_residues(X)
                     scales = Scales.of(X, data.intercept)
             resolves_ties = not (scales.split_columns or scales.tiny_rows)
+            near_ties = scales.near_ties and min(metric[data.intercept :]) < _TYING_METRIC
         width = data.X.shape[1] + data.intercept
         hides = not resolves_ties and data.rank < min(width, data.size)
         if hides and data.rank < width - len(data.aliased):
@@ -100,7 +101,7 @@ class Problem:
         elif not resolves_ties and width > 2 * data.size:
             X = _narrowed(X, scales.split_columns)
         redundant = max(amplification, default=1) > _MOST_AMPLIFICATION
-        source = Source(X, data.intercept, root, self.radius is not None, redundant)
+        source = Source(X, data.intercept, root, self.radius is not None, redundant, near_ties)
         errors = _felt_roundings(amplification, metric, design.ball, _MOST_AMPLIFICATION)
         return Design(
             *design[:3],

@@ -60,7 +60,10 @@ class Span(NamedTuple):
         _, singular, right = np.linalg.svd(triangle(rows.values))
         error = float(norm(rows.error))
         rank = max(1, np.count_nonzero(singular > error))
-        return Span(right[:rank].T / singular[:rank], right[rank:].T, error)
+        whitening, null = right[:rank].T / singular[:rank], right[rank:].T
+        # One step of refinement gives the small entries of `null` their relative accuracy.
+        missed = (rows.values @ whitening).T @ (rows.values @ null) if null.size else null[:rank]
+        return Span(whitening, null - whitening @ missed, error)
 
     def remove_from(self, rows: Vectors) -> Vectors:
         """Project on the complement. A row inherits the error of the rows that cancel it."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from shtarkov._solver import Solution
 # Rows too near a tie to decide in any units count as tied within this many times their rounding.
 _UNDECIDED_TIES = 1e2
 _MOST_STRETCH = 1e12  # of a column's unit: a typical entry must stay well above the rounding
+_LEAST_UNIT = 1e-4  # of the centre, whose rounding a smaller unit would magnify
+
+_Unit = Literal["median", "largest", "least"]
 
 
 class SignedRows(NamedTuple):
@@ -32,14 +35,21 @@ class SignedRows(NamedTuple):
     scales: Floats
 
     @staticmethod
-    def of(data: Dataset, by_range: bool = False) -> "SignedRows":
-        """With ``by_range``, the unit of a column is its largest distance from the centre."""
+    def of(data: Dataset, unit: _Unit = "median") -> "SignedRows":
+        """``unit`` says which of a column's distances from its centre it is divided by."""
         X, first = data.X, int(data.intercept)
         centre, scale = median_and_spread(X, data.intercept, data.scaling)
         values = np.ones((len(X), first + X.shape[1]))
         np.subtract(X, centre, out=values[:, first:])
-        if by_range:
-            scale = np.clip(np.abs(values[:, first:]).max(axis=0), scale, _MOST_STRETCH * scale)
+        if unit != "median":
+            distances = np.abs(values[:, first:])
+            seen = distances > _LEAST_UNIT * np.abs(centre)
+            least = distances.min(axis=0, where=seen, initial=np.inf).clip(max=scale)
+            scale = np.clip(
+                least if unit == "least" else distances.max(axis=0),
+                scale / _MOST_STRETCH,
+                scale * _MOST_STRETCH,
+            )
         values[:, first:] /= scale
         values *= 2 * data.y[:, None] - 1
         shifts, scales = np.append([0] * first, centre / scale), np.append([1] * first, scale)
@@ -88,11 +98,11 @@ def separating_cone(
 ) -> tuple[SignedRows, Cone | None]:
     """The cone of a dataset without some of its coefficients, and the rows that it is stated in.
 
-    In median units, rows that share one huge entry are nearly parallel. In units of the range, rows
-    that differ only in a column's small entries are. Either may decide what the other cannot.
+    In small units, rows that share one huge entry are nearly parallel. In large ones, rows that
+    differ only in a column's small entries are. One unit may decide what the others cannot.
     """
-    for by_range in (False, True):
-        signed = SignedRows.of(data, by_range).without(left_out)
+    for unit in get_args(_Unit):
+        signed = SignedRows.of(data, unit).without(left_out)
         with contextlib.suppress(ToleranceError):
             return signed, signed.cone(solution, 1.0)
     signed = SignedRows.of(data).without(left_out)
