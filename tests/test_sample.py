@@ -31,8 +31,8 @@ def exact(X, epsilon=None, **options):
 
 
 def assert_holds(result, truth):
-    # The error is 2.58 standard errors; at 4, a new platform's rounding cannot fail a test by luck.
-    assert abs(result.value - truth) <= 1.55 * result.error + 1e-6
+    # The error is 3 standard errors; at 4, a new platform's rounding cannot fail a test by luck.
+    assert abs(result.value - truth) <= 4 / 3 * result.error + 1e-6
 
 
 def gaussian(size, dimension, seed=0):
@@ -62,7 +62,7 @@ def test_interval_covers_on_nearly_separable_blocks():
     runs = [sample(X, 0.01, rng=seed, tol=0.1) for seed in range(40)]
     misses = np.array([(run.value - truth) / run.error for run in runs])
     assert np.sum(np.abs(misses) > 1) <= 3
-    # The interval is not idly wide either: 99% puts the deviation of a miss at 0.39.
+    # The interval is not idly wide either: the deviation of a miss should be 1/3.
     assert 0.2 < misses.std() < 0.55 and abs(misses.mean()) < 0.22
 
 
@@ -139,6 +139,41 @@ def test_a_missing_value_code_beside_an_intercept(epsilon):
     X = np.c_[coded(999_999_999), np.arange(200) % 3 == 0]
     truth = shtarkov.regret(X[::5], epsilon, intercept=True, method="count", tol=1e-4).value
     assert_holds(sample(X[::5], epsilon, intercept=True, tol=0.04), truth)
+
+
+TINY, FREE = 2.0**-23, {"epsilon": 0, "intercept": True}
+NEAR_TIES = {
+    "the product of two tiny rows": (
+        [[1, 0.02], [0, -2.1], [1, -0.2], [1, 1.7], [TINY, 0.05 * TINY], [TINY, -1.2 * TINY]],
+        FREE,
+    ),
+    "a code of twelve digits": (
+        np.c_[[1, 1, 1, 0, 1, -1e12, 0], [0.22, 0.94, 0.41, -0.288, -0.71, -1.02, -0.279]],
+        FREE,
+    ),
+    "a code beside a repeated row": (
+        [[0, 3, 1], [3, 3, 3], [-1e10, 1, 3], [0, 3, 2], [0, 3, 1], [0, 0, 2]],
+        FREE,
+    ),
+    "a nearly redundant column": (gaussian(8, 3) @ [[1, 0, 1], [0, 1, 0], [0, 0, 1e-11]], FREE),
+    "far from zero": (gaussian(7, 3) + np.array([2.0**24, 0, 0]), {"epsilon": 1e-4}),
+    "one column pinned and one free": (
+        np.c_[[-2, 1, 2, 1, 1, 2], [-2, -1, 2, 0, 1, 0]] * [1e-96, 1e24],
+        {"epsilon": 1e-11},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NEAR_TIES)
+def test_labelings_at_a_near_tie_are_counted_once(name):
+    X, options = NEAR_TIES[name]
+    assert_holds(sample(X, tol=0.02, **options), exact(X, **options))
+
+
+def test_the_exact_count_tells_tiny_rows_apart():
+    X, _ = NEAR_TIES["the product of two tiny rows"]
+    # Cover's 32, less 2 for the three rows on a line.
+    assert math.exp(shtarkov.theory.separable_labelings(X, intercept=True)) == pytest.approx(30)
 
 
 @pytest.mark.parametrize("weights", [{"epsilon": 0}, {"epsilon": 0.2}, {"radius": 2}], ids=str)

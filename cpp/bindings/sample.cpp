@@ -8,24 +8,25 @@ namespace shtarkov::bindings {
 namespace {
 
 // The fields of Sampling.
-using SamplingArguments = std::tuple<DesignArrays, std::vector<Array>, Array, Array,
-                                     std::tuple<int, int, bool, int, int, bool>, int, double,
+using SamplingArguments = std::tuple<DesignArrays, std::vector<Array>, Array, Array, Array,
+                                     std::tuple<int, int, bool, int, int, bool, bool>, int, double,
                                      double, std::uint64_t, std::uint64_t, Index, Index>;
 
 sampling::Sampling view_sampling(const SamplingArguments& arguments) {
-  const auto& [arrays, stored, shares, factors, effort, counted, positives, tolerance, seed,
-               first_draw, shard_records, record_draws] = arguments;
+  const auto& [arrays, stored, shares, log_levels, factors, effort, counted, positives, tolerance,
+               seed, first_draw, shard_records, record_draws] = arguments;
   const Design design = view(arrays);
   std::vector<const double*> components;
   for (const Array& component : stored) {
     components.push_back(sized(component, sampling::component_size(design.size, design.columns)));
   }
-  const auto& [candidates, attempts, smooths, points, screened, single] = effort;
+  const auto& [candidates, attempts, smooths, points, screened, single, refits] = effort;
   return {design,
           components,
           {sized(shares, std::ssize(stored)), stored.size()},
+          {sized(log_levels, std::ssize(stored)), stored.size()},
           {factors.data(), std::size_t(factors.size())},
-          {candidates, attempts, smooths, points, screened, single},
+          {candidates, attempts, smooths, points, screened, single, refits},
           sampling::Counted(counted),
           positives,
           tolerance,
@@ -33,6 +34,13 @@ sampling::Sampling view_sampling(const SamplingArguments& arguments) {
           first_draw,
           shard_records,
           record_draws};
+}
+
+using ArrangementArguments = std::tuple<Array, Array, bool>;
+
+sampling::Arrangement view_arrangement(const ArrangementArguments& arguments) {
+  const auto& [balanced, own, resolves_ties] = arguments;
+  return {view(balanced, std::nullopt), view(own, std::nullopt), resolves_ties};
 }
 
 }  // namespace
@@ -83,8 +91,8 @@ const Registration sample_bindings([](py::module_& module) {
 
   module.def(
       "count_separable",
-      [](const Array& rows, int threads) {
-        const Rows<double> given = view(rows, std::nullopt);
+      [](const ArrangementArguments& rows, int threads) {
+        const sampling::Arrangement given = view_arrangement(rows);
         double count = 0;
         run_released(threads, [&] { count = sampling::count_separable(given); });
         return count;
@@ -93,13 +101,13 @@ const Registration sample_bindings([](py::module_& module) {
 
   module.def(
       "count_perfect",
-      [](const Array& rows, const Array& mixed_sums, const Array& mixed_law, std::uint64_t seed,
-         std::uint64_t first_draw, Index shard_records, Index record_draws, Index first,
-         Index count, int threads) {
-        const Rows<double> given = view(rows, std::nullopt);
+      [](const ArrangementArguments& rows, const Array& mixed_sums, const Array& mixed_law,
+         std::uint64_t seed, std::uint64_t first_draw, Index shard_records, Index record_draws,
+         Index first, Index count, int threads) {
+        const sampling::Arrangement given = view_arrangement(rows);
         const sampling::Counting counting{given,
-                                          sized(mixed_sums, given.size),
-                                          sized(mixed_law, given.columns),
+                                          sized(mixed_sums, given.own.size),
+                                          sized(mixed_law, given.balanced.columns),
                                           seed,
                                           first_draw,
                                           shard_records,

@@ -25,9 +25,10 @@ std::vector<double> component(double scale, double base_share, double positives 
 }
 
 Sampling sampling_of(std::vector<const double*> components, Effort effort) {
-  static const double one[] = {1}, two[] = {0.7, 0.3};
+  static const double one[] = {1}, two[] = {0.7, 0.3}, levels[] = {INFINITY, INFINITY};
   const std::span<const double> shares(components.size() == 1 ? one : two, components.size());
-  return {design, components, shares, one, effort, Counted::none, -1, 1e-4, 1, 0, shard_records, 1};
+  return {design, components, shares, {levels, shares.size()}, one, effort, Counted::none, -1,
+          1e-4,   1,          0,      shard_records,           1};
 }
 
 void check_mean(const Sampling& sampling, double expected) {
@@ -49,6 +50,9 @@ void every_prior_and_effort_is_unbiased() {
   check_mean(sampling_of({narrow.data()}, {1, 1, false, 2, 0, false}), both);
   check_mean(sampling_of({wide.data()}, {3, 1, true, 1, 16, true}), both);
   Sampling mixture = sampling_of({narrow.data(), wide.data()}, {2, 1, true, 3, 8, false});
+  check_mean(mixture, both);
+  const double log_levels[] = {INFINITY, -std::log(both)};
+  mixture.log_levels = log_levels;
   check_mean(mixture, both);
   mixture.counted = Counted::constant;
   check_mean(mixture, both - 2);
@@ -118,7 +122,7 @@ void a_fit_is_certified_where_one_weight_is_infinite() {
 void the_square_has_fourteen_separable_labelings() {
   const double square[] = {1, 0, 0, 1, 0, 1, 1, 1, 0, 1, 1, 1};
   const std::vector<double> balanced = balance_rows({square, 4, 3});
-  const Rows<double> rows{balanced.data(), 4, 4};
+  const Arrangement rows{{balanced.data(), 4, 4}, {square, 4, 3}, false};
   CHECK(count_separable(rows) == 14);
   // With one corner repeated, the boundary may pass through it: 6 labelings of the others, of
   // sum 1/2 each.

@@ -230,6 +230,13 @@ void Root::multiply_transposed(const Vector& x, Vector& product) const {
   for (int i = 0; i < d_; ++i) add_multiple(product, x.at(i), entries[i], i / width);
 }
 
+double Root::squared_distance(const Vector& x, const Vector& centre, Vector& work) const {
+  for (std::size_t k = 0; k < work.size(); ++k) work[k] = x[k] - centre[k];
+  double square = 0;
+  for (int i = 0; i < d_; ++i) square += std::pow(dot(entries[i], work, i / width), 2);
+  return square;
+}
+
 // Both solves finish a pack before they store it: writing one number of it to memory would
 // stall the next load of the whole.
 void Root::solve(Packs x) const {

@@ -78,6 +78,8 @@ class Root {
 
   void multiply(ConstPacks x, Vector& product) const;  // R x
   void multiply_transposed(const Vector& x, Vector& product) const;
+  // |R (x - centre)|^2; `work` is scratch.
+  double squared_distance(const Vector& x, const Vector& centre, Vector& work) const;
   void solve(Packs x) const;             // x <- R^-1 x
   void solve_transposed(Packs x) const;  // x <- R'^-1 x
   double log_determinant() const;        // of R

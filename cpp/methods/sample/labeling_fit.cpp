@@ -5,8 +5,13 @@ namespace {
 
 // A fit gives up after so many steps, or failed certificates. A line search has so many trials.
 constexpr int most_steps = 60, most_stalls = 3, most_trials = 50;
+// Bisection guards a line search against tangents that rounding has spoiled.
+constexpr int bisect_every = 5;
 // The rows that are left out lose at most this share of the tolerance between them.
 constexpr double negligible_share = 0.02;
+// A row that loses little can still hold a step back, if it is far larger than the others. It is a
+// wall, and stays in the fit, once its slope is this share of the promised decrease.
+constexpr double wall_share = 0.1;
 // A step that promises less than this share of the tolerance is followed by a certificate.
 constexpr double stalled_share = 0.1;
 // The dual point is feasible up to 1, which is just where a row on its way to infinity stands.
@@ -33,6 +38,7 @@ LabelingFit::LabelingFit(const Labels& labels, Gram& gram, double resolution)
       z_step_(z_),
       probabilities_(z_),
       residuals_(z_),
+      cuts_(z_),
       gradient_(w),
       step_(w),
       work_(w),
@@ -46,6 +52,7 @@ void LabelingFit::begin(const Gaussian& penalty, double scale, double tolerance)
   V counts{};
   for (const V& count : labels_.counts) counts += count;
   negligible_ = negligible_share * tolerance / quick_sum(counts);
+  std::ranges::fill(cuts_, broadcast<V>(negligible_));
   decrease_ = INFINITY, stalls_ = 0;
   columns_.multiply(w, z_);
   work_ = w;
@@ -56,8 +63,9 @@ void LabelingFit::begin(const Gaussian& penalty, double scale, double tolerance)
   evaluate(0);
 }
 
-// The objective at w + length * step. Leaves the loss and its derivatives in the predictors.
-LabelingFit::Along LabelingFit::evaluate(double length) {
+// The objective at w + length * step. Leaves the loss and its derivatives in the predictors. A
+// positive `cut` replaces those of the rows.
+LabelingFit::Along LabelingFit::evaluate(double length, double cut) {
   V losses{}, slopes{}, left_out{};
   for (std::size_t k = 0; k < z_.size(); ++k) {
     const V z = gains[k] * (z_[k] + length * z_step_[k]), count = labels_.counts[k];
@@ -66,7 +74,9 @@ LabelingFit::Along LabelingFit::evaluate(double length) {
     const V wrong = select(z > 0, count - labels_.ones[k], labels_.ones[k]);
     const V residual =
         gains[k] * flip_sign(wrong - count * rarer, select(z > 0, z, broadcast<V>(-1)));
-    const auto far = (tail < negligible_) & (wrong == 0);
+    const auto is_wall = (tail < negligible_) & (residual * z_step_[k] > wall_share * decrease_);
+    cuts_[k] = select(is_wall, V{}, cuts_[k]);
+    const auto far = (tail < (cut > 0 ? broadcast<V>(cut) : cuts_[k])) & (wrong == 0);
     losses += count * log1p(tail) + wrong * abs(z);
     slopes += residual * z_step_[k];
     left_out += select(far, count * tail, V{});
@@ -133,10 +143,8 @@ Minimum LabelingFit::find_step() {
 Minimum LabelingFit::examine() {
   const auto differentiate = [&](double negligible) {
     if (negligible > 0) {
-      std::swap(negligible, negligible_);
       z_step_.zero();
-      evaluate(0);
-      std::swap(negligible, negligible_);
+      evaluate(0, negligible);
     }
     columns_.multiply_transposed(residuals_, gradient_);
     gram_.compute();
@@ -155,25 +163,38 @@ Minimum LabelingFit::examine() {
   return differentiate(negligible_), find_step();
 }
 
-// Moves along the step, by doubling and then bisection.
+// Moves along the step, by doubling and then by narrowing a bracket. The wall of a far larger row
+// is a corner, which is where the tangents at the two ends meet. The minimum lies before the
+// corner, down an exponential tail, by as many e-folds as the slopes differ.
 void LabelingFit::search(double decrease) {
   const double start = objective(), rounding = 1e-14 * start;
   // Once little is left to gain, only tails are: follow them to their end.
   const double fall = decrease < tolerance_ ? steepest_fall / 100 : steepest_fall;
+  const bool may_be_walled = left_out_ > 0;
   double low = 0, high = INFINITY, length = 1;
+  Along at_low{start, -2 * decrease}, at_high{};
   for (int trial = 0;; ++trial) {
-    const auto [value, slope] = evaluate(length);
+    const Along at = evaluate(length);
     if (trial == most_trials) break;
-    if (!(slope <= 2 * decrease * steepest_rise && value <= start + rounding)) {
-      high = length;
-    } else if (slope < 2 * decrease * fall) {
-      low = length;
+    if (!(at.slope <= 2 * decrease * steepest_rise && at.value <= start + rounding)) {
+      high = length, at_high = at;
+    } else if (at.slope < 2 * decrease * fall) {
+      low = length, at_low = at;
     } else {
       break;
     }
-    length = std::isinf(high) ? 2 * length
-             : low == 0       ? high / (2 + trial * trial)
-                              : (low + high) / 2;
+    // A step that ignored a wall may not even start downhill.
+    if (trial == 1 && low == 0 && may_be_walled && evaluate(0).slope > -decrease) return;
+    if (std::isinf(high)) {
+      length *= 2;
+    } else {
+      const double back = (at_high.value - at_low.value - at_low.slope * (high - low)) /
+                          (at_high.slope - at_low.slope);
+      const double foot = high - back * std::log(std::max(-at_high.slope / at_low.slope, 3.0));
+      length = foot > low ? foot : std::min(high - back, (low + high) / 2);
+      if (!(length > low && length < high) || trial % bisect_every == bisect_every - 1)
+        length = low == 0 ? high / (2 + trial * trial) : (low + high) / 2;
+    }
     if (trial + 1 == most_trials) length = low;
   }
   add_multiple(w, length, step_);

@@ -39,7 +39,7 @@ class LabelingFit {
   };
 
   void begin(const Gaussian& penalty, double scale, double tolerance);
-  Along evaluate(double length);
+  Along evaluate(double length, double cut = 0);
   bool factor(double ridge);
   Minimum find_step();
   Minimum examine();
@@ -58,6 +58,7 @@ class LabelingFit {
   double loss_ = 0, left_out_ = 0, decrease_ = 0, longest_ = 0;
   int stalls_ = 0;
   Vector z_, z_step_, probabilities_, residuals_;
+  Vector cuts_;  // negligible_, or zero for a wall
   Vector gradient_, step_, work_;
   Vector offset_, offset_step_;  // w - centre and the step, times the root of the precision
 };

@@ -1,5 +1,6 @@
 #include "methods/sample/maximum.hpp"
 
+#include "methods/sample/echelon.hpp"
 #include "solver/certified.hpp"
 
 namespace shtarkov::sampling {
@@ -11,6 +12,35 @@ constexpr double roundings_resolved = 1000;
 constexpr double roundings_in_span = 50;
 // Pure rows that overlap lose at least log 2, and separable ones lose nothing.
 constexpr double separated_loss = 0.5, separation_tolerance = 0.1;
+
+// `is_perfect` on the caller's own columns, which is how `count_perfect` judges ties when the basis
+// does not resolve them. Returns nothing if the fit fails.
+std::optional<bool> is_perfect_on_source(Design design, const Labels& labels) {
+  Echelon echelon({design.source.entries, design.size, design.source.columns},
+                  design.source.intercept);
+  const auto is_mixed = [&](Index t) { return labels.is_mixed(t / width)[t % width] != 0; };
+  int mixed = 0;
+  for (Index t = 0; t < design.size; ++t) {
+    if (!is_mixed(t)) continue;
+    if (!echelon.is_outside(t)) return false;
+    echelon.pick(mixed++, t);
+  }
+  std::vector<double> entries, signs;
+  for (Index t = 0; t < design.size; ++t) {
+    if (is_mixed(t)) continue;
+    if (!echelon.is_outside(t)) return false;
+    for (int j = 0; j < echelon.dimension(); ++j) entries.push_back(echelon.left(j));
+    signs.push_back(labels.ones.at(t) > 0);
+  }
+  if (signs.empty()) return true;
+  design.size = std::ssize(signs), design.counts = nullptr;
+  design.source.entries = entries.data(), design.source.columns = echelon.dimension();
+  design.source.intercept = false;
+  double loss = 0, error = INFINITY;
+  SourceSolver(design, separation_tolerance / 2, separation_tolerance / 2)
+      .refine(signs.data(), 1, &loss, &error);
+  return error <= separation_tolerance ? std::optional(loss < separated_loss) : std::nullopt;
+}
 
 }  // namespace
 
@@ -35,6 +65,9 @@ Minimum certified(Minimum minimum, Design design, const Labels& labels, double f
 }
 
 bool is_perfect(const Design& design, const Labels& labels, Vector w) {
+  if (design.source.entries && !design.resolves_ties) {
+    if (const auto found = is_perfect_on_source(design, labels)) return *found;
+  }
   const int d = design.columns;
   const auto ignore = [](int, double) {};
   Matrix basis(d, d);

@@ -1,5 +1,6 @@
 #include "methods/sample/perfect.hpp"
 
+#include "methods/sample/echelon.hpp"
 #include "methods/sample/proposal.hpp"
 
 namespace shtarkov::sampling {
@@ -9,10 +10,10 @@ namespace {
 // have some column, it shrinks their other entries without end.
 constexpr double balance_order = 0.5;
 constexpr int balance_rounds = 12;
-// The error of a row, over the size of the terms that were added to make it.
-constexpr double row_rounding = 2e-14;
 // A squared distance from a span within this factor of its error is too close to call.
 constexpr double unclear_factor = 100;
+// The error of every row, once a pick lies so near the span that its direction is only rounding.
+constexpr double lost_error = 1e50;
 // However dense its surroundings, a row counts for this share of a rank spread over all the rows.
 constexpr double least_level = 0.2;
 // A mixed row must enter the span alone. One that seems not to keeps this share of its chance.
@@ -103,7 +104,8 @@ class SequenceSampler {
         scores_(size_),
         slopes_(size_),
         classes_(size_),
-        class_of_(size_) {}
+        class_of_(size_),
+        echelon_(counting.rows.own, counting.rows.has_intercept()) {}
 
   Draw draw(std::uint64_t index) {
     Streams random(counting_.seed, index);
@@ -224,26 +226,37 @@ class SequenceSampler {
     const double length = orthogonalize(
         unit, basis_, picked, [&](int i, double along) { parts_.at(picked, i) += along; });
     parts_.at(picked, picked) = length;
-    rescale(unit, 1 / length);
+    echelon_.pick(picked, t);
+    const bool is_lost = !(length * length > squared_errors_.at(t));
+    if (is_lost) std::ranges::fill(squared_errors_, broadcast<V>(lost_error));
+    rescale(unit, is_lost ? 0 : 1 / length);
     rows_.columns.multiply(unit, along_);
     const double first = dot(unit, probes_[0]), second = dot(unit, probes_[1]);
-    const double turn = squared_errors_.at(t) / (length * length);
+    const double turn = is_lost ? 0 : squared_errors_.at(t) / (length * length);
     outside_.at(t) = 0;
-    V entered{}, close{};
+    V entered{};
     for (std::size_t k = 0; k < along_.size(); ++k) {
       const V z = along_[k];
       const V a = heights_[0][k] -= first * z, b = heights_[1][k] -= second * z;
       const V error = squared_errors_[k] += turn * z * z;
       const V distance = picked + 1 == d_ ? V{} : a * a + b * b;
       leverages_[k] -= z * z;
-      close += select(distance > error, select(distance < unclear_factor * error, outside_[k], V{}),
-                      V{});
-      const V entering = select(distance <= error, outside_[k], V{});
+      V entering = select(distance <= error, outside_[k], V{});
+      const V least_doubted = counting_.rows.resolves_ties ? error : broadcast<V>(-1);
+      const auto doubted =
+          (distance > least_doubted) & (distance < unclear_factor * error) & (outside_[k] > 0);
+      for (int lane = 0; picked + 1 < d_ && any(doubted) && lane < width; ++lane) {
+        if (!doubted[lane]) continue;
+        if (echelon_.is_outside(Index(k) * width + lane)) {
+          entering[lane] = 0;
+        } else {
+          unclear |= entering[lane] == 0;
+        }
+      }
       entered += entering;
       outside_[k] -= entering;
       along_[k] = entering;
     }
-    unclear |= quick_sum(close) > 0;
     if (quick_sum(entered) > 0) allow_for_overlap(t, picked + 1);
     return 1 + quick_sum(entered);
   }
@@ -283,30 +296,41 @@ class SequenceSampler {
   Vector outside_;  // 1 for a row outside the span
   ParallelClasses classes_;
   std::vector<ParallelClasses::Class*> class_of_;
+  Echelon echelon_;
 };
 
 // Deletion and contraction. Row t adds the regions that the earlier rows cut its own hyperplane
 // into, unless one of them is parallel to it. Each row is followed by its error.
-double count_regions(const double* rows, Index size, int d, double* free_memory, int rank) {
-  if (rank == 1 || size == 0) return size > 0 ? 2 : 1;
-  double regions = 1;
-  for (Index t = 0; t < size; ++t) {
-    const double* pivot = rows + t * (d + 1);
-    const double square = std::inner_product(pivot, pivot + d, pivot, 0.0);
-    bool is_new = true;
-    for (Index i = 0; i < t && is_new; ++i) {
-      const double* row = rows + i * (d + 1);
-      double* left = free_memory + i * (d + 1);
-      const double along = std::inner_product(row, row + d, pivot, 0.0) / square;
-      for (int j = 0; j < d; ++j) left[j] = row[j] - along * pivot[j];
-      left[d] = std::sqrt(row[d] * row[d] + along * along * pivot[d] * pivot[d]);
-      is_new = std::inner_product(left, left + d, left, 0.0) > left[d] * left[d];
+struct RegionCounter {
+  const int d;
+  const bool resolves_ties;
+  Echelon echelon;
+
+  double count(const double* rows, Index size, double* free_memory, int picked) {
+    if (picked == d - 1 || size == 0) return size > 0 ? 2 : 1;
+    double regions = 1;
+    for (Index t = 0; t < size; ++t) {
+      const double* pivot = rows + t * (d + 1);
+      const double square = std::inner_product(pivot, pivot + d, pivot, 0.0);
+      const bool is_lost = !(square > pivot[d] * pivot[d]);
+      if (!resolves_ties) echelon.pick(picked, t);
+      bool is_new = true;
+      for (Index i = 0; i < t && is_new; ++i) {
+        const double* row = rows + i * (d + 1);
+        double* left = free_memory + i * (d + 1);
+        const double along = is_lost ? 0 : std::inner_product(row, row + d, pivot, 0.0) / square;
+        for (int j = 0; j < d; ++j) left[j] = row[j] - along * pivot[j];
+        left[d] =
+            is_lost ? lost_error : std::sqrt(row[d] * row[d] + along * along * pivot[d] * pivot[d]);
+        is_new = std::inner_product(left, left + d, left, 0.0) > left[d] * left[d] ||
+                 (!resolves_ties && echelon.is_outside(i));
+      }
+      if (t > 8) throw_if_stopped();
+      if (is_new) regions += count(free_memory, t, free_memory + t * (d + 1), picked + 1);
     }
-    if (t > 8) throw_if_stopped();
-    if (is_new) regions += count_regions(free_memory, t, d, free_memory + t * (d + 1), rank - 1);
+    return regions;
   }
-  return regions;
-}
+};
 
 }  // namespace
 
@@ -351,7 +375,7 @@ std::vector<double> balance_rows(const Rows<double>& rows) {
 
 void count_perfect(const Counting& counting, Index first, Index count, int threads,
                    double* records) {
-  const Balanced rows(counting.rows);
+  const Balanced rows(counting.rows.balanced);
   parallel_for(count, threads, [&](Index shard) {
     SequenceSampler sampler(counting, rows);
     for (Index i = 0; i < counting.shard_records; ++i) {
@@ -372,10 +396,13 @@ void count_perfect(const Counting& counting, Index first, Index count, int threa
   });
 }
 
-double count_separable(const Rows<double>& rows) {
+double count_separable(const Arrangement& arrangement) {
+  const Rows<double>& rows = arrangement.balanced;
   std::vector<double> memory(rows.size * rows.columns *
                              (std::min<Index>(rows.size, rows.columns) + 2));
-  return count_regions(rows.entries, rows.size, rows.columns - 1, memory.data(), rows.columns - 1);
+  RegionCounter counter{rows.columns - 1, arrangement.resolves_ties,
+                        Echelon(arrangement.own, arrangement.has_intercept())};
+  return counter.count(rows.entries, rows.size, memory.data(), 0);
 }
 
 }  // namespace shtarkov::sampling

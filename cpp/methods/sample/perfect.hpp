@@ -19,8 +19,17 @@ namespace shtarkov::sampling {
 // rows, each followed by how far rounding may have moved it. The columns must be independent.
 std::vector<double> balance_rows(const Rows<double>& rows);
 
+// Rows that are distinct and not zero, in two forms.
+struct Arrangement {
+  Rows<double> balanced;  // from balance_rows
+  Rows<double> own;       // on the caller's columns, without that of an intercept
+  bool resolves_ties;     // false if rows that tie once balanced may be apart on those columns
+
+  bool has_intercept() const { return own.columns < balanced.columns - 1; }
+};
+
 struct Counting {
-  Rows<double> rows;         // from balance_rows; distinct, and none of them zero
+  Arrangement rows;
   const double* mixed_sums;  // of each row alone, over the labelings of its copies that are mixed
   const double* mixed_law;   // the probability of trying 0, 1, ..., rank mixed rows
   std::uint64_t seed;
@@ -37,7 +46,7 @@ inline constexpr int perfect_record_size = 4;
 void count_perfect(const Counting& counting, Index first, Index count, int threads,
                    double* records);
 
-// The number of separable labelings of balanced rows, in time proportional to that number.
-double count_separable(const Rows<double>& rows);
+// The number of separable labelings, in time proportional to that number.
+double count_separable(const Arrangement& rows);
 
 }  // namespace shtarkov::sampling

@@ -25,10 +25,8 @@ struct Posterior {
     add_multiple(w, 1, mean);
   }
 
-  double log_density(Vector w, Vector& work) const {
-    add_multiple(w, -1, mean);
-    root.multiply(w, work);
-    return log_constant - dot(work, work) / 2;
+  double log_density(const Vector& w, Vector& work) const {
+    return log_constant - root.squared_distance(w, mean, work) / 2;
   }
 
   // Laplace's approximation is poor where the labels nearly separate: it sits on the edge of their

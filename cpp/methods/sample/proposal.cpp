@@ -223,10 +223,7 @@ Component::Component(const Columns& columns, const double* stored)
 
 // Like every density of w in the sampler, this leaves out the factor (2 pi)^(-d/2).
 double Component::log_normal(const Vector& w, Vector& work) const {
-  Vector offset = w;
-  add_multiple(offset, -1, centre_);
-  prior_root_.multiply(offset, work);
-  return log_normal_constant_ - dot(work, work) / 2;
+  return log_normal_constant_ - prior_root_.squared_distance(w, centre_, work) / 2;
 }
 
 double Component::log_determinant(const Gram& curvature, Root& root) const {

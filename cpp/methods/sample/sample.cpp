@@ -62,8 +62,10 @@ class Sampler {
     fit_posteriors();
     if (!fit_first) maximize();
     const double log_evidence = estimate_evidence(random);
+    const double log_priority = weigh_priority(log_evidence - draw_.log_weights[0]);
     for (double& log_weight : draw_.log_weights)
-      log_weight += draw_.log_prior_weight - log_evidence;
+      log_weight =
+          std::max(log_weight + draw_.log_prior_weight - log_evidence + log_priority, log_zero);
     return draw_;
   }
 
@@ -120,7 +122,7 @@ class Sampler {
 
   // Draws the source from g, and the labels from it. Returns the log of their weight.
   double draw_labels(Streams& random) {
-    std::size_t chosen = 0;
+    std::size_t& chosen = chosen_ = 0;
     double level = random.single.uniform();
     while (chosen + 1 < posteriors_.size() && (level -= sampling_.shares[chosen]) > 0) ++chosen;
     const Component& component = shared_.components[chosen];
@@ -157,6 +159,12 @@ class Sampler {
     draw_.errors[factor] = minimum.error;
   }
 
+  // A loss under `enough` was reached, and needs no certificate.
+  Minimum certify(Minimum minimum, double factor, double enough) const {
+    if (sampling_.effort.refits && minimum.value >= enough) minimum.error = minimum.value;
+    return certified(minimum, sampling_.design, labels_, factor, sampling_.tolerance);
+  }
+
   void maximize() {
     const WeightClass& weights = sampling_.design.weights;
     // With no penalty, a loss below log 2 puts every row on its own side, and the infimum is zero.
@@ -167,7 +175,7 @@ class Sampler {
       Minimum minimum =
           weights.ball ? fit_.constrained(shared_.metric, factor, multiplier, sampling_.tolerance)
                        : fit_.penalized(shared_.metric, factor, sampling_.tolerance, separated);
-      minimum = certified(minimum, sampling_.design, labels_, factor, sampling_.tolerance);
+      minimum = certify(minimum, factor, separated);
       record(i, minimum.value + minimum.error < separated ? Minimum{0, 0} : minimum);
     }
   }
@@ -178,7 +186,7 @@ class Sampler {
     const double saturated = labels_.saturated_loss();
     const auto fit = [&](double enough) {
       const Minimum minimum = fit_.penalized(shared_.metric, 1, sampling_.tolerance, enough);
-      return certified(minimum, sampling_.design, labels_, 1, sampling_.tolerance);
+      return certify(minimum, 1, enough);
     };
     Minimum minimum = fit(saturated + nearly_perfect);
     if (minimum.value < saturated + nearly_perfect) {
@@ -248,6 +256,21 @@ class Sampler {
     return log_sum - std::log(points);
   }
 
+  // The log of the chosen component's part of this labeling under the levels, over its part of
+  // m(y). `log_cover` is that of m(y) / exp F(y).
+  double weigh_priority(double log_cover) const {
+    if (log_cover <= std::ranges::min(sampling_.log_levels)) return 0;
+    double total = 0, kept = 1;
+    for (std::size_t j = 0; j < posteriors_.size(); ++j) {
+      const double level = std::exp(std::max(sampling_.log_levels[j] - log_cover, -500.0));
+      const double claim = sampling_.shares[j] * std::exp(draw_.log_evidences[j]);
+      const double granted = std::clamp(level - total, 0.0, claim);
+      if (j == chosen_ && granted < claim) kept = granted / claim;
+      total += granted;
+    }
+    return kept > 0 ? std::log(kept / total) : log_zero;
+  }
+
   const Sampling& sampling_;
   const Shared& shared_;
   const Columns& columns_;
@@ -258,7 +281,8 @@ class Sampler {
   LabelingFit fit_;
   Screening screening_;
   std::vector<Posterior> posteriors_;
-  Vector source_;  // the weights that drew the labels
+  std::size_t chosen_ = 0;  // the component that drew the source
+  Vector source_;           // the weights that drew the labels
   Vector point_, work_, z_;
   std::vector<Normal> normals_;
   Draw draw_;

@@ -12,12 +12,13 @@ namespace shtarkov::sampling {
 
 // What one draw may spend. Any choice is unbiased; more lowers the variance.
 struct Effort {
-  int candidates;  // for w, of which one is kept by its weight
-  int attempts;    // at each candidate, of which one is kept by its chance of `positives` ones
-  bool smooths;    // refit the posterior to a likelihood that is smoothed by its variance
-  int points;      // from each component's posterior, to estimate m(y)
-  int screened;    // cheap points from which each of those is picked; or 0
-  bool single;     // form Hessians in single precision
+  int candidates;       // for w, of which one is kept by its weight
+  int attempts;         // at each candidate, of which one is kept by its chance of `positives` ones
+  bool smooths;         // refit the posterior to a likelihood that is smoothed by its variance
+  int points;           // from each component's posterior, to estimate m(y)
+  int screened;         // cheap points from which each of those is picked; or 0
+  bool single;          // form Hessians in single precision
+  bool refits = false;  // repeat each fit by the solver that can turn to the caller's columns
 };
 
 // Labelings that the caller counts in another way, and which weigh nothing here.
@@ -31,7 +32,11 @@ struct Sampling {
   Design design;
   std::vector<const double*> components;  // of g, from `build_component`, the narrowest first
   std::span<const double> shares;         // of the components; they add up to 1
-  std::span<const double> factors;        // a sum is estimated for each of these times the metric
+  // A wide component can have most of its mass where its draws rarely go, and would then take its
+  // share of labelings that it does not draw. So each counts only as far as those before it leave
+  // the log of m(y) / exp F(y) below its level. Any levels are unbiased if the first is infinite.
+  std::span<const double> log_levels;
+  std::span<const double> factors;  // a sum is estimated for each of these times the metric
   Effort effort;
   Counted counted;
   double positives;  // the number of ones in the labelings to sum; negative for all labelings

@@ -88,7 +88,8 @@ double orthogonalize(Packs x, const Matrix& basis, int count, Taken taken) {
 
 // log(exp(a) + exp(b))
 inline double log_add(double a, double b) {
-  return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+  const double gap = std::abs(a - b);
+  return std::max(a, b) + (gap > 40 ? 0 : std::log(1 + std::exp(-gap)));
 }
 
 // Finite, so that differences of logs stay numbers.

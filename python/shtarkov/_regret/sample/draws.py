@@ -23,6 +23,7 @@ _FEWEST_SHARDS = 8
 # What a draw from one component takes, until a pilot has counted; and what building one takes.
 TYPICAL_HESSIANS = 16
 _BUILDING_HESSIANS = 50
+_SOURCE_HESSIANS = 60  # of a fit on the caller's own columns
 _REFITTING_HESSIANS = 3  # under a further penalty
 
 
@@ -80,7 +81,8 @@ class Effort(NamedTuple):
     smooths: bool
     points: int
     screened: int
-    single: bool
+    single: bool = False
+    refits: bool = False
 
 
 class Proposal(NamedTuple):
@@ -88,6 +90,7 @@ class Proposal(NamedTuple):
 
     components: Sequence[Floats]
     shares: Floats
+    log_levels: Floats  # see ``Sampling`` in cpp/methods/sample/sample.hpp
     effort: Effort
     hessians: float  # that one draw takes
 
@@ -131,7 +134,7 @@ class Labelings:
     def work(self, proposal: Proposal) -> float:
         """Of one draw."""
         size, rank = self.design.rows.shape
-        candidates, attempts, _, points, screened, single = proposal.effort
+        candidates, attempts, _, points, screened, single, refits = proposal.effort
         count = len(proposal.shares)
         picking = rank * (150 + rank * (4 + 0.12 * rank))
         attempt = size * (0.06 * rank + 0.7) + rank * (rank + 30) + 100
@@ -143,6 +146,7 @@ class Labelings:
         )
         others = screening + candidates * (picking + (attempts - 1) * attempt) + densities + labels
         hessians = proposal.hessians + _REFITTING_HESSIANS * (len(self.factors) - 1)
+        hessians += refits * _SOURCE_HESSIANS
         return hessians * hessian_work(size, rank, single) + 1e-9 * float(others)
 
     def describe(self, proposal: Proposal, count: int) -> Described:
@@ -163,6 +167,7 @@ class Labelings:
             tuple(self.design),
             tuple(proposal.components),
             proposal.shares,
+            proposal.log_levels,
             self.factors,
             tuple(proposal.effort),
             int(self.counted),

@@ -8,14 +8,14 @@ import numpy as np
 
 from shtarkov._base.types import Floats
 
-QUANTILE = 2.5758  # of the normal law, for 99% on two sides
+# Standard errors on each side. A normal mean would need 2.58 for 99%; the rest is a margin for
+# stopping when the error looks small, and for uneven weights, whose variance a sample understates.
+QUANTILE = 3.0
 # The core's log of a weight of zero is below this.
 LOG_ZERO = -1e29
 # The tail is fitted to the largest 2 sqrt(n) weights, and to no more than this many.
 _MOST_TAIL_WEIGHTS = 200
 _FEWEST_TAIL_WEIGHTS = 8
-# An empirical margin where weights are uneven, as a sample then understates their variance.
-_MARGIN = 0.12
 _NORMAL = NormalDist()
 
 
@@ -45,13 +45,16 @@ class Mean(NamedTuple):
         deviations = np.exp(logs - log_mean) - 1
         squares = deviations * deviations
         variance = max(float(squares.mean()), 1e-100)
-        error = math.sqrt(variance / count) * (1 + _MARGIN * min(2 * variance, 1))
-        skewness = abs(float((squares * deviations).mean())) / variance**1.5 / math.sqrt(count)
+        error = math.sqrt(variance / count)
+        skewness = float((squares * deviations).mean()) / variance**1.5 / math.sqrt(count)
         # Cornish and Fisher's term for a studentized mean: a sample that has missed its share of
         # large weights is low in both mean and variance.
-        above = (QUANTILE + (2 * QUANTILE**2 + 1) / 6 * skewness) * error
+        lean = (2 * QUANTILE**2 + 1) / 6 * skewness
+        above = (QUANTILE + abs(lean)) * error
+        # However even the weights, one draw in `count` might have weighed nothing.
+        fall = (QUANTILE + max(-lean, 0)) * error * (1 + 0.8 * error) + 1 / count
         # If one weight is the whole mean, this is Markov's inequality at 1%.
-        below = -math.expm1(-QUANTILE * error * (1 + 0.8 * error))
+        below = -math.expm1(-fall)
         return Mean(
             log_mean,
             log_mean + math.log(below),

@@ -70,7 +70,9 @@ def reach(problem: Problem, goal: Goal, runner: Runner, factors: Sequence[float]
     runner.expect(goal.budget())
     parts: list[Part] = []
     counted, log_known, log_others = Counted.NONE, -math.inf, -math.inf
-    if problem.positives is None and not design.metric.any():
+    # Where a penalty has pinned some columns, rows may coincide or vanish on the others.
+    is_free = not design.metric.any() and problem.rank == data.rank
+    if problem.positives is None and is_free:
         parts.append(perfect_part(problem, data.counts, goal, ledger))
         counted, log_others = Counted.PERFECT, parts[0].log_guess
     elif problem.positives is None and data.intercept:

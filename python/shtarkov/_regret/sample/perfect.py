@@ -6,6 +6,7 @@ their regions differ enormously in volume. See cpp/methods/sample/perfect.hpp.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +30,7 @@ _EVEN_SHARE = 0.05
 
 def perfect_part(problem: Problem, counts: Floats | None, goal: Goal, ledger: Ledger) -> Part:
     """For a problem whose rows are distinct and not zero, with these counts."""
-    sequences = _Sequences.of(_balanced_rows(problem), counts, ledger)
+    sequences = _Sequences.of(_Arrangement.of(problem), counts, ledger)
     log_mean, variance, allowance = sequences.run_pilot(goal.budget() / 100)
     return Part(sequences.draw, sequences.work, log_mean, variance, allowance)
 
@@ -43,7 +44,8 @@ def count_separable(blocks: list[Problem], tol: float | None, runner: Runner) ->
         if steps > _MOST_EXACT_STEPS / math.sqrt(len(blocks)):
             large.append(block)
             continue
-        value += math.log(core.count_separable(_balanced_rows(block), threads_for(2e-9 * steps, 1)))
+        rows = tuple(_Arrangement.of(block))
+        value += math.log(core.count_separable(rows, threads_for(2e-9 * steps, 1)))
     if not large:
         return Estimate(value, 1e-15 * value, "count")
     sampled = sum_blocks(large, tol, runner, _sample_separable)
@@ -58,49 +60,58 @@ def _sample_separable(problem: Problem, goal: Goal, runner: Runner) -> Estimate:
     )
 
 
-def _balanced_rows(problem: Problem) -> Floats:
-    """The caller's own columns keep ties that the orthonormal basis blurs."""
-    data, source = problem.data, problem.design.source
-    rows = data.X if source is None else source.X
-    if rows.shape[1] + data.intercept > problem.rank and len(data.basis.pivots):
-        rows = data.X[:, data.basis.pivots]
-    if data.intercept:
-        rows = np.column_stack([np.ones(data.size), rows])
-    if rows.shape[1] != problem.rank:
-        rows = problem.design.rows
-    # Powers of two round nothing, and keep the squares in range.
-    rows = np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=0))[1])
-    return core.balance_rows(rows, threads_for(_BALANCING_HESSIANS * hessian_work(*rows.shape), 1))
+class _Arrangement(NamedTuple):
+    """See cpp/methods/sample/perfect.hpp."""
+
+    balanced: Floats
+    own: Floats
+    resolves_ties: bool
+
+    @staticmethod
+    def of(problem: Problem) -> "_Arrangement":
+        """The caller's own columns keep ties that the orthonormal basis blurs."""
+        data, design, source = problem.data, problem.design, problem.design.source
+        rows = data.X if source is None else source.X
+        if rows.shape[1] + data.intercept > problem.rank and len(data.basis.pivots):
+            rows = data.X[:, data.basis.pivots]
+        resolves_ties = source is None or (design.resolves_ties and not source.nearly_redundant)
+        if rows.shape[1] + data.intercept != problem.rank:
+            rows, resolves_ties = design.rows, True
+        whole = np.column_stack([np.ones((data.size, problem.rank - rows.shape[1])), rows])
+        # Powers of two round nothing, and keep the squares in range.
+        whole = np.ldexp(whole, -np.frexp(np.abs(whole).max(axis=0))[1])
+        threads = threads_for(_BALANCING_HESSIANS * hessian_work(*whole.shape), 1)
+        return _Arrangement(core.balance_rows(whole, threads), rows, resolves_ties)
 
 
 @dataclass
 class _Sequences:
     """Draws of sequences of rows, whose weights have the perfect labelings' sum as their mean."""
 
-    rows: Floats
+    arrangement: _Arrangement
     mixed_sums: Floats
     mixed_law: Floats
     ledger: Ledger
 
     @staticmethod
-    def of(rows: Floats, counts: Floats | None, ledger: Ledger) -> "_Sequences":
-        """From balanced rows that are distinct and not zero."""
+    def of(arrangement: _Arrangement, counts: Floats | None, ledger: Ledger) -> "_Sequences":
+        rows = arrangement.balanced
         size, rank = len(rows), rows.shape[1] - 1
         mixed_sums = np.zeros(size) if counts is None else coin_sums(counts) - 2
         # In general position, each pick is a mixed row with these odds.
         odds = float(np.einsum("tj,tj,t->", rows[:, :rank], rows[:, :rank], mixed_sums)) / rank
         law = _law_of_count(rank, int(np.count_nonzero(mixed_sums)), rank * odds / (1 + odds))
-        return _Sequences(rows, mixed_sums, law, ledger)
+        return _Sequences(arrangement, mixed_sums, law, ledger)
 
     @property
     def work(self) -> float:
         """Of one draw."""
-        size, rank = map(int, self.rows.shape)
+        size, rank = map(int, self.arrangement.balanced.shape)
         return 1e-9 * rank * (size * (7 + 0.1 * rank) + rank * (3 + 0.3 * rank) + 150)
 
     def draw(self, count: int, group: int) -> Floats:
         """See ``perfect_record_size`` in cpp/methods/sample/perfect.hpp."""
-        arrays = (self.rows, self.mixed_sums, self.mixed_law)
+        arrays = (tuple(self.arrangement), self.mixed_sums, self.mixed_law)
         return self.ledger.records(
             "count_perfect", lambda *streams: (*arrays, *streams), count, group, self.work
         )

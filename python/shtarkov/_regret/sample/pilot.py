@@ -29,6 +29,9 @@ _EVEN_SHARE = 0.25
 # Each component's law over the mixture's has the mean 1. If the best one's is below this, another
 # claims labelings that it does not draw.
 _LEAST_CLAIM = 0.2
+# A component that is not trusted leaves a labeling to those before it, if they give it less than
+# this many mean weights. One past the scale at which rows separate is trusted least.
+_COVERED_WEIGHT, _FAR_COVERED_WEIGHT = 4.0, 30.0
 # The less the pilot's points agree about the evidence, the more a draw spends on it: for each least
 # effective share of them, whether to smooth, the points and the screened points.
 _EVIDENCE = (
@@ -38,7 +41,7 @@ _EVIDENCE = (
     (0, (True, 6, 24)),
 )
 _MOST_CANDIDATES, _MOST_ATTEMPTS = 8, 512
-_PILOT_EFFORT = Effort(candidates=2, attempts=1, smooths=True, points=3, screened=16, single=False)
+_PILOT_EFFORT = Effort(candidates=2, attempts=1, smooths=True, points=3, screened=16)
 # Past this relative variance of its own weights, a component's draws fail to cover its density.
 _UNEVEN = 2.0
 
@@ -66,7 +69,7 @@ class _Pilot:
         if labelings.positives is not None:
             attempts = min(round(math.sqrt(scales.data.total)), _MOST_ATTEMPTS)
             self.effort = self.effort._replace(attempts=attempts)
-        self.effort = self.effort._replace(single=scales.allows_single)
+        self.effort = self.effort._replace(single=scales.allows_single, refits=scales.needs_source)
         widest = Shape(math.inf)
         if scales.is_held:
             plan = self._plan([widest], self._try(widest, 2 * _FEWEST_DRAWS))
@@ -77,15 +80,18 @@ class _Pilot:
         best = self._refine()
         shapes = self._candidates(best, peaks)
         scales.keep_only(shapes)
-        # A column with two scales has labelings at both, however few the pilot has seen.
-        has_two = any(shape.closed_gaps for shape in shapes)
-        needed = [s for s in shapes if has_two and any(self._alike(s, peak) for peak in peaks[:2])]
+        # A column with two scales has labelings at both, however few the pilot has seen. And a
+        # shape that is not trusted needs one that is.
+        kept = peaks[: 1 + any(shape.closed_gaps for shape in shapes)]
+        doubted = not all(map(scales.is_trusted, shapes))
+        needed = [s for s in shapes if doubted and any(self._alike(s, peak) for peak in kept)]
         return self._mix(shapes, best, needed)
 
     def _proposal(self, shapes: list[Shape], shares: Floats | None = None) -> Proposal:
         components = [self.scales.component(shape) for shape in shapes]
         shares = np.full(len(shapes), 1 / len(shapes)) if shares is None else shares
-        return Proposal(components, shares, self.effort, TYPICAL_HESSIANS * len(shapes))
+        log_levels = np.full(len(shapes), math.inf)
+        return Proposal(components, shares, log_levels, self.effort, TYPICAL_HESSIANS * len(shapes))
 
     def _try(self, shape: Shape, count: int) -> Described:
         self.trials[shape] = self.scales.labelings.describe(self._proposal([shape]), count)
@@ -93,8 +99,10 @@ class _Pilot:
 
     def _score(self, shape: Shape) -> float:
         """``2 log E sqrt(weight)``. It is below log S by a Renyi divergence, so it ranks priors;
-        and unlike the variance, it is well estimated however heavy the tail."""
-        score = 2 * log_mean_exp(self.trials[shape].log_weights / 2)
+        and unlike the variance, it is well estimated however heavy the tail. A standard error is
+        taken off, so that one lucky draw does not win."""
+        roots = self.trials[shape].log_weights / 2
+        score = 2 * (log_mean_exp(roots) - math.sqrt(relative_variance(roots) / len(roots)))
         return score - math.log(max(self._unevenness(shape) / _UNEVEN, 1))
 
     def _unevenness(self, shape: Shape) -> float:
@@ -155,12 +163,15 @@ class _Pilot:
         affordable = self._affordable_draws(0.3) / _FEWEST_DRAWS
         most = min(max(math.isqrt(int(affordable)), 2) + len(peaks) - 1, _MOST_COMPONENTS)
         shapes = [best]
+        if not self.scales.is_trusted(best) and not self._alike(best, peaks[0]):
+            shapes.append(peaks[0])
+            most = max(most, 3)
         for shape in [*wider, *peaks, *widest, *self.trials]:
             if len(shapes) == most or any(self._alike(shape, kept) for kept in shapes):
                 continue
             if shape in wider or log_mean_exp(self.trials[shape].log_weights) > least:
                 shapes.append(shape)
-        return sorted(shapes, key=lambda s: (s.closed_gaps, s.scale, s.stretch))
+        return sorted(shapes, key=self.scales.order)
 
     @staticmethod
     def _alike(a: Shape, b: Shape) -> bool:
@@ -180,8 +191,10 @@ class _Pilot:
         weights = np.exp(draws.log_weights[live] - draws.log_weights.max())
         ratios = np.exp(draws.log_evidences[live])  # of each component's law to the mixture's
         claims = ratios.mean(axis=0)
-        if claims[shapes.index(best)] < _LEAST_CLAIM:
-            return self._mix([s for s in shapes if s != shapes[claims.argmax()]], best, needed)
+        greediest = shapes[claims.argmax()]
+        is_anchor = greediest in needed and self.scales.is_trusted(greediest)
+        if claims[shapes.index(best)] < _LEAST_CLAIM and not is_anchor:
+            return self._mix([s for s in shapes if s != greediest], best, needed)
         kept = list(range(len(shapes)))
         shares, moment = _best_shares(weights, ratios)
         while spare := [j for j in kept if shapes[j] not in (best, *needed)]:
@@ -216,14 +229,26 @@ class _Pilot:
             smooths |= any(self.scales.is_wide(shape) for shape in shapes)
             points = max(points // len(shapes), min(points, 3))
             candidates = min(max(round(candidates), 1), _MOST_CANDIDATES)
-            effort = Effort(candidates, effort.attempts, smooths, points, screened, effort.single)
+            effort = effort._replace(
+                candidates=candidates, smooths=smooths, points=points, screened=screened
+            )
         hessians = draws.hessians.mean() / drawn_from + live.mean() * (
             effort.points - self.effort.points
         )
+        log_mean = log_mean_exp(draws.log_weights)
+        # Rounding hides the last bits, which can depend on the processor.
+        log_levels = np.round([self._log_level(shape) - log_mean for shape in shapes], 2)
+        log_levels[0] = math.inf
         proposal = self._proposal(shapes, shares)._replace(
-            effort=effort, hessians=math.ceil(hessians * len(shapes))
+            log_levels=log_levels, effort=effort, hessians=math.ceil(hessians * len(shapes))
         )
-        return Plan(proposal, log_mean_exp(draws.log_weights), variance)
+        return Plan(proposal, log_mean, variance)
+
+    def _log_level(self, shape: Shape) -> float:
+        if self.scales.is_trusted(shape):
+            return math.inf
+        is_far = self.scales.is_past_separating(shape) and shape != self._best()
+        return -math.log(_FAR_COVERED_WEIGHT if is_far else _COVERED_WEIGHT)
 
 
 def _best_shares(weights: Floats, ratios: Floats) -> tuple[Floats, float]:

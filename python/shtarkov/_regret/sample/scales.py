@@ -21,6 +21,9 @@ ONE_SCALE = 100.0
 _SINGLE_DEVIATION, _SINGLE_TOLERANCE = 300.0, 1e-4
 # Doubles hold predictors this large to about 1e-3.
 _WIDEST = 3e12
+# A fit in the basis takes a direction that reaches under 2e-13 of the rows' length for rounding.
+# These leave a margin for the other columns' own small gaps.
+_BLURRED_DEVIATION, _BLURRED_GAP = 1e11, 1e8
 # The variance of a coin's log odds under Jeffreys' prior, with a margin.
 _INTERCEPT_VARIANCE = 12.0
 _AIMED_VARIANCE = 4.0  # once the prior is centred on a given number of ones
@@ -60,9 +63,26 @@ class Scales:
             and self.labelings.tolerance >= _SINGLE_TOLERANCE
         )
 
+    @property
+    def needs_source(self) -> bool:
+        """Can the weights reach gaps so narrow that the basis blurs them?"""
+        return self.widest_deviation > _BLURRED_DEVIATION and self._gaps[1] > _BLURRED_GAP
+
     def is_wide(self, shape: Shape) -> bool:
         """Can some row's predictor be far larger than the usual one?"""
         return shape.closed_gaps or min(shape.scale, self.widest_deviation) > ONE_SCALE
+
+    def is_trusted(self, shape: Shape) -> bool:
+        """Do its draws cover its density? They may not where a few rows near the boundary bring
+        many others with them, as under a prior far wider in some directions than in the rest."""
+        return not shape.closed_gaps and not self.is_past_separating(shape)
+
+    def order(self, shape: Shape) -> tuple[bool, bool, float, float]:
+        """Sorts the trusted shapes first, and the narrow before the wide."""
+        return self.is_past_separating(shape), shape.closed_gaps, shape.scale, shape.stretch
+
+    def is_past_separating(self, shape: Shape) -> bool:
+        return min(shape.scale, self.widest_deviation) > STEP * _SEPARATING * self.data.size
 
     def keep_only(self, shapes: list[Shape]) -> None:
         """Free the memory of the other components."""
@@ -125,8 +145,10 @@ class Scales:
         """The columns that are mostly wide gaps, with those closed; and the widest gap's ratio."""
         closed, widest = {}, 1.0
         for j, column in enumerate(self.data.X.T):
-            # Without an intercept, the distance from zero is a gap too.
-            values = np.unique(column if self.data.intercept else np.append(column, 0))
+            # Without an intercept, the distance from zero is a gap too, unless all rows share it.
+            near_zero = np.abs(column).min() < np.abs(column).max() / _WIDE_GAP
+            has_zero = near_zero and not self.data.intercept
+            values = np.unique(np.append(column, 0) if has_zero else column)
             gaps = np.diff(values)
             order = np.argsort(gaps, kind="stable")
             sizes, smaller = gaps[order], np.cumsum(gaps[order])
@@ -135,9 +157,7 @@ class Scales:
                 continue
             widest = max(widest, min(smaller[-1] / smaller[wide[0]], _WIDEST))
             places = np.append(0, np.cumsum(np.minimum(gaps, smaller[wide[-1]])))
-            anchor = np.searchsorted(
-                values, np.sort(column)[len(column) // 2] * self.data.intercept
-            )
+            anchor = np.searchsorted(values, 0 if has_zero else np.sort(column)[len(column) // 2])
             # A near tie among many values is not a scale of the column.
             if 2 * (wide[-1] + 1) >= len(gaps):
                 closed[j] = (places - places[anchor] + values[anchor])[
