@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from shtarkov import ConstrainedLogisticRegression as Constrained
-from shtarkov import probit, reference
+from shtarkov import LimitError, MDLLogisticRegression, diagnose, probit, reference
 from shtarkov._data.dataset import Dataset
 from shtarkov._fit.fit import fit
 
@@ -276,3 +276,37 @@ def test_factors_have_no_reference_level_and_dates_are_refused():
     dates = pl.DataFrame({"day": np.arange(30).astype("M8[D]")})
     with pytest.raises(ValueError, match="date"):
         Constrained().fit(dates, y)
+
+
+def with_one_code(code):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(100, 3))
+    y = rng.random(100) < 1 / (1 + np.exp(-X[:, 0]))
+    X[0, 0], y[0] = code, True
+    return X, y
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("radius", ["auto", 1.0])
+@pytest.mark.parametrize("code", [9999, 9_999_999_999, 1e13])
+def test_a_code_on_its_own_side_leaves_the_fit_of_the_other_rows(code, radius, intercept):
+    X, y = with_one_code(code)
+    coded, rest = (Constrained(radius, intercept).fit(X[first:], y[first:]) for first in (0, 1))
+    assert coded.coef_ == pytest.approx(rest.coef_, abs=1e-6)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("radius", ["auto", 1.0])
+def test_a_fill_value_that_hides_its_column_is_named(radius, intercept):
+    with pytest.raises(LimitError, match=r"1e\+20 at row 0 of column 0"):
+        Constrained(radius, intercept).fit(*with_one_code(1e20))
+
+
+def test_other_fits_in_raw_units_name_a_fill_value_too():
+    for call in (
+        diagnose,
+        MDLLogisticRegression(0).fit,
+        MDLLogisticRegression(standardize=False).fit,
+    ):
+        with pytest.raises(LimitError, match="marks a missing value"):
+            call(*with_one_code(1e20))

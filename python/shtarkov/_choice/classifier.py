@@ -18,6 +18,7 @@ from shtarkov._choice.posterior import predictive_of
 from shtarkov._choice.predictive import Predictive
 from shtarkov._choice.scaled import Scaled
 from shtarkov._data.dataset import Dataset
+from shtarkov._data.resolution import refuse_fill_values
 from shtarkov._data.table import Matrix, dense
 
 
@@ -122,6 +123,8 @@ def fit_classifier(
     free: Positions = NONE_FREE,
 ) -> Classifier:
     """Fit at ``epsilon``, or choose it. The ``free`` columns are not penalized."""
+    if (epsilon == 0 or not standardize) and not data.is_sparse:
+        refuse_fill_values(data.X, data.intercept)
     if epsilon == 0 and _is_separated(data):
         raise ValueError("the classes are separated, so epsilon=0 has no finite fit")
     data, margins = fit_margins(data) if standardize and epsilon != 0 else (data, [])

@@ -51,6 +51,15 @@ def refuse_hidden_entries(X: Floats, intercept: bool, metric_root: float) -> Non
         )
 
 
+def refuse_fill_values(X: Floats, intercept: bool) -> None:
+    """For a single fit: refuse only hidden entries that a coefficient of 1 would feel.
+
+    Smaller ones are what a kernel or a subtraction leaves of zeros, and count as zeros.
+    """
+    if Scales.of(X, intercept).hidden_entries:
+        refuse_hidden_entries(X, intercept, 1.0)
+
+
 def without_residues(X: Floats) -> Floats:
     """X with zeros for what rounding has left of zeros: entries hidden, and far below the rest."""
     sizes = np.abs(X)

@@ -29,6 +29,13 @@ class Scaling(NamedTuple):
         threads = threads_for(costs.standardize(*X.shape))
         return Scaling(*core.standardize(X, intercept, counts, threads))
 
+    @staticmethod
+    def by_median(X: Floats, intercept: bool, by_mean: "Scaling") -> "Scaling":
+        """With medians for the means and the root mean squares, so that no outlier sets them."""
+        centre, spread = median_and_spread(X, intercept, by_mean)
+        largest = np.hypot.reduce((X - centre) / spread, axis=1, initial=float(intercept)).max()
+        return Scaling(centre, 1 / spread, float(largest))
+
     def apply(self, X: Floats) -> Floats:
         scaled = X - self.centre
         scaled *= self.factor

@@ -4,8 +4,8 @@ The features are read in place. Only collinear or wide ones are rewritten in an 
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from shtarkov._base.errors import ToleranceError
 from shtarkov._base.types import Floats, Positions
 from shtarkov._data.basis import Basis
 from shtarkov._data.dataset import Dataset
+from shtarkov._data.resolution import refuse_fill_values
+from shtarkov._data.scaling import Scaling
 from shtarkov._separation.signed_rows import separating_cone
 from shtarkov._solver import Solution, minimize
 
@@ -59,6 +61,10 @@ class _Coordinates(NamedTuple):
     metric_root: Floats
     directions: Floats | None = None  # from the columns of `data` to those of X, if they differ
     centre: Floats | None = None
+
+    def unconstrained(self) -> tuple[Solution, Fit]:
+        solution = minimize(self.data)
+        return solution, self.as_fit(solution)
 
     def penalized(self, epsilon: float) -> tuple[Solution, Fit]:
         root, ratio = self._clamped_root(math.sqrt(2 * epsilon))
@@ -132,30 +138,28 @@ class _Problem:
     standardized: bool = False
 
     def penalized(self, epsilon: float) -> Fit:
-        for coordinates in self._coordinates():
-            solution, result = coordinates.penalized(epsilon)
+        for _, solution, result in self._attempts(lambda at: at.penalized(epsilon)):
             if _is_accurate(solution):
-                break
+                return result
         _require(solution.converged)
         return result
 
     def unconstrained(self) -> Fit | None:
         """The maximum-likelihood fit, or None if there is none."""
-        for coordinates in self._coordinates():
-            if (solution := minimize(coordinates.data)).separated:
+        for _, solution, result in self._attempts(_Coordinates.unconstrained):
+            if solution.separated:
                 return None
             if solution.overlaps and _is_accurate(solution):
-                break
+                return result
         if not solution.overlaps and self._separation is not None:
             return None
         _require(solution.converged)
-        return coordinates.as_fit(solution)
+        return result
 
     def in_ball(self, radius: float) -> Fit:
         if not self.data.scaling.factor.any():
             return self.penalized(1.0)
-        for coordinates in self._coordinates():
-            solution, result = coordinates.in_ball(radius)
+        for coordinates, solution, result in self._attempts(lambda at: at.in_ball(radius)):
             if solution.separated:
                 return coordinates.separated_in_ball(radius, solution.w)
             if _is_accurate(solution) and (solution.binding or solution.overlaps):
@@ -192,6 +196,24 @@ class _Problem:
         intercept = finite.intercept - float(shift @ origin)
         return Fit((finite.coef + shift) * units, intercept, finite.loss + far.loss, True)
 
+    def _attempts(
+        self, solve: Callable[[_Coordinates], tuple[Solution, Fit]]
+    ) -> Iterator[tuple[_Coordinates, Solution, Fit]]:
+        """One fit in each of the coordinates, for as long as the caller asks for another."""
+        for coordinates in self._coordinates():
+            solution, result = solve(coordinates)
+            yield coordinates, solution, result
+        X, intercept = self.data.X, self.data.intercept
+        if not self.standardized:
+            refuse_fill_values(X, intercept)
+        if not solution.converged:
+            # Means and variances follow a few huge entries. Once those rows are fitted, the others
+            # are left on a scale that the Hessian cannot resolve.
+            data = replace(self.data)
+            data.scaling = Scaling.by_median(X, intercept, self.data.scaling)
+            coordinates = self._on_columns(data)
+            yield coordinates, *solve(coordinates)
+
     def _coordinates(self) -> Iterator[_Coordinates]:
         """The coordinates to try, the cheapest first."""
         if self.data.size > self.data.X.shape[1]:
@@ -204,8 +226,11 @@ class _Problem:
         return np.where(factor > 0, factor, 1) if self.standardized else np.ones(len(factor))
 
     def _as_given(self) -> _Coordinates:
-        root = self.data.scaling.factor / self._units
-        return _Coordinates(self.data, np.append([0.0] * self.data.intercept, root))
+        return self._on_columns(self.data)
+
+    def _on_columns(self, data: Dataset) -> _Coordinates:
+        root = data.scaling.factor / self._units
+        return _Coordinates(data, np.append([0.0] * data.intercept, root))
 
     @cached_property
     def _orthonormal(self) -> _Coordinates:

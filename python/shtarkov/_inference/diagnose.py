@@ -12,6 +12,7 @@ from shtarkov._base.migrations import Stored
 from shtarkov._base.types import Floats, Seed
 from shtarkov._data.columns import Level
 from shtarkov._data.dataset import Dataset
+from shtarkov._data.resolution import refuse_fill_values
 from shtarkov._fit.fit import fit_or_bound
 from shtarkov._inference.bootstrap import Bootstrap
 from shtarkov._run.shards import Runner
@@ -194,6 +195,7 @@ def diagnose(
     noise = _Noise("small-noise", None, None, None, None)
     norm = math.inf
     if data.rank > data.intercept:
+        refuse_fill_values(data.X, data.intercept)
         white = data.basis.rows[:, data.intercept :] * math.sqrt(data.total)
         data = Dataset(white, data.intercept, data.y, data.counts, threads=data.threads)
         fit = fit_or_bound(data, data.total)
