@@ -51,6 +51,10 @@ SHTARKOV_INLINE void add_gradient(const ScalarOf<V>* x, int count, int d, const 
     detail::add_columns<D, Replace>(x, count, d, slope, 0, 0, gradient);
   } else {
     int done = 0;
+    for (; vector_registers >= 32 && sizeof(V) == pack_bytes && done + 16 <= d; done += 16)
+      detail::add_columns<16, Replace>(x, count, d, slope, done, 0, gradient);
+    for (; sizeof(V) == pack_bytes && done + 12 <= d; done += 12)
+      detail::add_columns<12, Replace>(x, count, d, slope, done, 0, gradient);
     for (; done + 8 <= d; done += 8)
       detail::add_columns<8, Replace>(x, count, d, slope, done, 0, gradient);
     // The last four may go back over columns that are done.

@@ -16,9 +16,12 @@ class SteppingModel {
  public:
   SteppingModel(const Rows<float>& rows, const Singles* labels)
       : rows_(rows), d_(rows.columns), labels_(labels), largest_row_norm_(rows.largest_norm()) {
-    for (Index t = 0; tabulated && t < std::min<Index>(rows.size, most_unblocked_rows); ++t) {
-      const float* x = rows.entries + t * D;
-      for (int i = 0; i < D; ++i) {
+    const bool tabulated =
+        rows.size <= most_unblocked_rows &&
+        (always_tabulated || (pack_bytes > 16 && rows.size * packed(d_) <= most_products));
+    for (Index t = 0; tabulated && t < rows.size; ++t) {
+      const float* x = rows.row(t);
+      for (int i = 0; i < d_; ++i) {
         for (int j = 0; j <= i; ++j) products_.push_back(x[i] * x[j]);
       }
     }
@@ -44,17 +47,28 @@ class SteppingModel {
     }
     add_gradient<D, true>(rows_.entries, size, d, slope_, gradient);
     if (!hessian) return broadcast<Singles>(null_loss());
-    if constexpr (tabulated) {
+    if constexpr (always_tabulated) {
       add_gradient<packed(D), true>(products_.data(), size, packed(D), curvature_, hessian);
+    } else if (!products_.empty()) {
+      add_gradient<dynamic, true>(products_.data(), size, int(packed(d)), curvature_, hessian);
     } else {
       add_hessian<D, true>(rows_.entries, size, d, curvature_, hessian);
     }
     return broadcast<Singles>(null_loss());
   }
 
+  // The largest |p - y| at the last evaluation.
+  SHTARKOV_INLINE Singles largest_residual() const {
+    Singles largest{};
+    for (Index t = 0; t < rows_.size; ++t) largest = max(largest, abs(slope_[t]));
+    return largest;
+  }
+
  private:
-  // Where the whole Hessian fits in the registers, a table of x_t x_t' saves its multiplications.
-  static constexpr bool tabulated =
+  // A table of x_t x_t' saves multiplications: where the whole Hessian fits in the registers, or
+  // where the table fits in the first cache and a load can fill a pack with one of its entries.
+  static constexpr Index most_products = 6000;
+  static constexpr bool always_tabulated =
       D != dynamic && packed(D) * int(sizeof(Singles)) / pack_bytes + 4 <= vector_registers;
 
   const Rows<float>& rows_;

@@ -130,14 +130,21 @@ SHTARKOV_INLINE bool all(M mask) {
 }
 
 // Stores the chosen lanes side by side, and returns their number. It may write a whole pack.
-SHTARKOV_INLINE int store_chosen(double* to, MaskOf<Pack<double>> mask, Pack<double> v) {
+template <class V>
+SHTARKOV_INLINE int store_chosen(ScalarOf<V>* to, MaskOf<V> mask, V v) {
 #if defined(__AVX512F__)
-  const __mmask8 bits = _mm512_movepi64_mask(__m512i(mask));
-  store<Pack<double>>(to, _mm512_maskz_compress_pd(bits, v));
-  return std::popcount(bits);
+  if constexpr (is_single<V>) {
+    const __mmask16 bits = _mm512_movepi32_mask(__m512i(mask));
+    store<V>(to, _mm512_maskz_compress_ps(bits, v));
+    return std::popcount(bits);
+  } else {
+    const __mmask8 bits = _mm512_movepi64_mask(__m512i(mask));
+    store<V>(to, _mm512_maskz_compress_pd(bits, v));
+    return std::popcount(bits);
+  }
 #else
   int count = 0;
-  for (int lane = 0; lane < lanes<Pack<double>>; ++lane) {
+  for (int lane = 0; lane < lanes<V>; ++lane) {
     to[count] = v[lane];
     count -= int(mask[lane]);
   }

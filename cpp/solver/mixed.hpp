@@ -32,7 +32,11 @@ class MixedSolver {
  public:
   using Doubles = decltype(widen(Singles{}));
 
-  using Correction = Buffer<Singles, D>;
+  struct Correction {
+    Buffer<Singles, D> w;
+    Singles multiplier{};
+    explicit Correction(int dimension) : w(dimension) {}
+  };
 
   struct Term {
     Doubles value;  // exp(-minimum)
@@ -83,24 +87,38 @@ class MixedSolver {
   // each time that one row flips, either way. `correction`, if given, remembers it for such a
   // change.
   SHTARKOV_INLINE void approach(double looseness = 1, Correction* correction = nullptr) {
-    warm_up_.tolerance = looseness * tolerance_;
     single_.follow(change_.data());
     for (int j = 0; j < d_; ++j) {
       change_[j] = single_.w[j];
-      if (correction) single_.w[j] += (*correction)[j];
+      if (correction) single_.w[j] += correction->w[j];
     }
-    // A Hessian that has all but vanished throws w to where rounding decides the loss.
-    single_.restart(!(single_.squared_norm() <= farthest_square_));
-    // Where plain steps keep failing, as among separable labelings, they are seldom tried.
-    const bool tried =
-        few_rows_ && (failures_ < failures_to_give_up || failures_ % failures_to_give_up == 0);
-    const bool near = tried && step_near();
-    failures_ = near ? 0 : failures_ + 1;
-    if (!near) single_.solve(single_model_, warm_up_);
+    const Singles multiplier = single_.multiplier;
+    if (correction && rows_.weights.ball) {
+      const Singles corrected = max(multiplier + correction->multiplier, multiplier / 2);
+      single_.multiplier = select(multiplier > 0, corrected, multiplier);
+    }
+    // A step with the last labeling's Hessian often saves a second new one.
+    if (d_ >= costliest_hessian && few_rows_ && !rows_.weights.ball)
+      single_.step(stepping_model_, warm_up_, true);
+    const bool near = warm_up(looseness);
     for (int j = 0; j < d_; ++j) {
-      if (correction) (*correction)[j] = near ? single_.w[j] - change_[j] : Singles{};
+      if (correction) correction->w[j] = near ? single_.w[j] - change_[j] : Singles{};
       change_[j] = Singles{};
     }
+    if (correction && rows_.weights.ball)
+      correction->multiplier = near ? single_.multiplier - multiplier : Singles{};
+  }
+
+  // In place of relabel() and approach(), for labelings that come with a start.
+  SHTARKOV_INLINE void approach_from(const Singles* labels, const Singles* start,
+                                     double looseness) {
+    for (Index t = 0; t < rows_.doubles.size; ++t) {
+      single_model_.labels[t] = labels[t];
+      certified_.loss.labels[t] = widen(labels[t]);
+    }
+    recompute_sums();
+    for (int j = 0; j < d_; ++j) single_.w[j] = start[j];
+    warm_up(looseness);
   }
 
   // After approach(): one cheap evaluation, whatever error it leaves. Only for rows without counts,
@@ -139,15 +157,29 @@ class MixedSolver {
   // For each row: less rounding than this is not worth a solve on the source.
   static constexpr double least_rounding = 1e-13;
   static constexpr double farthest_predictor = 200;  // single precision has no curvature past it
-  static constexpr int most_single_evaluations =
-      30;  // enough to follow a tail to a float's rounding
-  // From this dimension on, a second step reuses the Hessian of a first that was no longer than
-  // this.
-  static constexpr int costly_hessian = 6;
+  // Enough to follow a tail to a float's rounding.
+  static constexpr int most_single_evaluations = 30;
+  // From these dimensions on, a Hessian costs about one pass over the rows, and two.
+  static constexpr int costly_hessian = 6, costliest_hessian = 9;
+  // A second step reuses the Hessian of a first that was no longer than this.
   static constexpr float longest_chord = 0.35f;
   static constexpr int most_plain_steps = 3;  // a good start needs one or two
   static constexpr unsigned failures_to_give_up = 8;
   static constexpr unsigned settles_between_sums = 64;  // keeps X'y within a few roundings
+
+  // Returns whether plain steps were enough.
+  SHTARKOV_INLINE bool warm_up(double looseness) {
+    warm_up_.tolerance = looseness * tolerance_;
+    // A Hessian that has all but vanished throws w to where rounding decides the loss.
+    single_.restart(!(single_.squared_norm() <= farthest_square_));
+    // Where plain steps keep failing, as among separable labelings, they are seldom tried.
+    const bool tried =
+        few_rows_ && (failures_ < failures_to_give_up || failures_ % failures_to_give_up == 0);
+    const bool near = tried && step_near();
+    failures_ = near ? 0 : failures_ + 1;
+    if (!near) single_.solve(single_model_, warm_up_);
+    return near;
+  }
 
   // Plain Newton steps, for as long as they are too short to need a line search.
   SHTARKOV_INLINE bool step_near() {

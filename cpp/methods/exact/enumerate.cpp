@@ -1,7 +1,10 @@
 #include "methods/exact/enumerate.hpp"
 
 #include <bit>
+#include <utility>
 
+#include "methods/exact/error_credit.hpp"
+#include "solver/cold_starts.hpp"
 #include "solver/mixed.hpp"
 
 namespace shtarkov {
@@ -9,10 +12,8 @@ namespace {
 
 using Labeling = std::uint64_t;  // bit k is the label of the k-th least influential row
 
-// The rest of the tolerance is left for the solves that go on in double precision.
-constexpr double budget_share = 0.7;
-// Credit may loosen a start by this much; more saves no further Newton step.
-constexpr double most_looseness = 64;
+// Sums are gathered in runs of this many packs, which keeps their rounding small.
+constexpr int run_bits = 10;
 
 // The rows in order of how far flipping their label moves the solution, least first.
 std::vector<int> by_influence(const Design& design) {
@@ -60,12 +61,8 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
 
   std::vector corrections(gray_bits, typename MixedSolver<D>::Correction(rows.weights.dimension));
 
-  // Only the mean error counts, so solves that end inside the tolerance leave `credit` for others.
-  // That spares a pack from waiting on its slowest lane.
-  const double budget = budget_share * tolerance;
-  double credit = 0, last_sum = 1;
-  // Sums are gathered in runs, which keeps their rounding small however long the shard is.
-  constexpr Labeling run = 1024;
+  ErrorCredit<MixedSolver<D>> credit(tolerance, terms != nullptr);
+  constexpr Labeling run = 1 << run_bits;
   const Labeling steps = Labeling{1} << gray_bits;
   Doubles total{}, error{};
   for (Labeling start = 0; start < steps; start += run) {
@@ -75,18 +72,8 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
       const Labeling gray = step ^ step >> 1;
       const int t = std::countr_zero(step);
       if (step > 0) solver.relabel(t, broadcast<Doubles>(double(gray >> t & 1)));
-      const double looseness = std::clamp(4 * credit / (last_sum * budget), 1.0, most_looseness);
-      solver.approach(looseness, step > 0 ? &corrections[t] : nullptr);
-      auto [term, bound] = solver.settle();
-      double earned = sum(term * (budget - bound));
-      if (terms ? !all(bound <= tolerance) : !(credit + earned >= 0)) {
-        const auto minimum = solver.finish();
-        term = exp(-minimum.objective);
-        bound = minimum.error;
-        earned = std::max(0.0, sum(term * (budget - bound)));
-      }
-      credit += earned;
-      if (step % 4 == 0) last_sum = sum(term);
+      solver.approach(credit.looseness(), step > 0 ? &corrections[t] : nullptr);
+      const auto [term, bound] = credit.settle(solver);
       run_total += term;
       error += term * bound;
       for (int lane = 0; terms && lane < lanes<Doubles>; ++lane) {
@@ -97,6 +84,50 @@ TermSum walk(const MixedRows& rows, const std::vector<int>& order, int shard_bit
   }
   const double repeats = lanes<Doubles> >> lane_bits;
   return {sum(total) / repeats, sum(error) / repeats};
+}
+
+// In fewer dimensions, cold starts save too little to be compiled for each.
+constexpr int least_cold_dimension = 8;
+
+// Whether one flipped label moves the solution too far for a start from its neighbour to help.
+bool suits_cold_starts(const Design& design, int shard_bits) {
+  // The two ways take equally long where a flip moves its own row's predictor by this, on average.
+  constexpr double far_move = 9, curvature_near_separation = 0.03;
+  constexpr int least_free_bits = 8;  // enough labelings to pack the slow ones together
+  double move = 0;
+  for (int j = 0; j < design.dimension(); ++j) {
+    move += 1 / (curvature_near_separation + design.weights.metric[j]) / double(design.size);
+  }
+  return move > far_move && !design.weights.ball && design.dimension() >= least_cold_dimension &&
+         design.size - 1 - shard_bits >= least_free_bits;
+}
+
+// The same shard, with no labeling started from another.
+template <int D>
+TermSum sum_from_cold(const MixedRows& rows, int shard_bits, Index shard, double tolerance) {
+  using Doubles = typename MixedSolver<D>::Doubles;
+  const int free_bits = int(rows.doubles.size) - 1 - shard_bits;
+  const int bits = std::min(free_bits, run_bits + std::countr_zero(unsigned(lanes<Doubles>)));
+  MixedSolver<D> solver(rows, tolerance);
+  ErrorCredit<MixedSolver<D>> credit(tolerance, false);
+  ColdStarts<D> starts(rows.singles, rows.weights);
+  Doubles total{}, error{};
+  double separable = 0;
+  for (Labeling run = 0; run >> free_bits == 0; run += Labeling{1} << bits) {
+    throw_if_stopped();
+    starts.begin(Labeling(shard) << free_bits | run, bits);
+    Doubles run_total{};
+    for (auto counted = starts.next(); any(counted); counted = starts.next()) {
+      credit.add_exact(starts.separable - std::exchange(separable, starts.separable));
+      solver.approach_from(starts.labels.data(), starts.start(), credit.looseness());
+      const auto weight = select(counted, broadcast<Pack<float>>(1), Pack<float>{});
+      const auto [term, bound] = credit.settle(solver, widen(weight));
+      run_total += term;
+      error += term * bound;
+    }
+    total += run_total;
+  }
+  return {sum(total) + starts.separable, sum(error)};
 }
 
 // The sets of `ones` rows in colexicographic order, from the one at a given place in that order.
@@ -183,6 +214,9 @@ void enumerate(const Enumeration& enumeration, Index first, Index count, int thr
   const Design& design = enumeration.design;
   const std::size_t d = design.dimension();
   const auto chosen = walks[d < walks.size() ? d : dynamic];
+  const bool cold = !terms && suits_cold_starts(design, enumeration.shard_bits);
+  const auto from_cold =
+      d == least_cold_dimension ? sum_from_cold<least_cold_dimension> : sum_from_cold<dynamic>;
   const std::vector<int> order = by_influence(design);
   const auto reordered = [&](const double* entries, int columns) {
     std::vector<double> result;
@@ -197,7 +231,9 @@ void enumerate(const Enumeration& enumeration, Index first, Index count, int thr
   sorted.source.entries = source.empty() ? nullptr : source.data();
   const MixedRows rows(sorted);
   parallel_for(count, threads, [&](Index k) {
-    sums[k] = chosen(rows, order, enumeration.shard_bits, first + k, enumeration.tolerance, terms);
+    const auto [bits, tolerance] = std::pair{enumeration.shard_bits, enumeration.tolerance};
+    sums[k] = cold ? from_cold(rows, bits, first + k, tolerance)
+                   : chosen(rows, order, bits, first + k, tolerance, terms);
   });
 }
 
