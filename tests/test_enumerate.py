@@ -35,6 +35,16 @@ def test_the_error_covers_the_numpy_reference(d, epsilon, intercept):
     assert abs(result.value - truth) <= result.error + 1e-13 <= 1e-9
 
 
+@pytest.mark.parametrize("epsilon", [0, 1e-3])
+@pytest.mark.parametrize(("d", "dummies"), [(7, 0), (10, 0), (8, 4)])
+def test_barely_held_weights_from_cold_starts(d, dummies, epsilon):
+    X = np.random.default_rng(d).normal(size=(12, d))
+    X[:, :dummies] = X[:, :dummies] > 0.5
+    result = enumerated(X, epsilon, intercept=True)
+    truth = reference.enumerate_regret(X, epsilon, intercept=True)
+    assert abs(result.value - truth) <= result.error + 1e-12 <= 1e-9
+
+
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize("radius", [0.01, 1, 8, 200])
 def test_a_ball_matches_the_numpy_reference(radius, intercept):

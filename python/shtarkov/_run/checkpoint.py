@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict
@@ -134,12 +135,15 @@ class Checkpoint:
             agree = _nearly_equal
         elif agree is None:  # another release may mean something else by the same draws
             fits, agree = fits and same_job, np.array_equal
-        if not (fits and all(agree(row, shard(i)) for i, row in saved.witnesses().items())):
-            raise self._refusal(
-                f"was computed in another way: resume it with shtarkov {self._release} and "
-                f"SHTARKOV_ISA={self._instruction_set}"
-            )
-        return saved.done, saved.blocks
+        if fits and all(agree(row, shard(i)) for i, row in saved.witnesses().items()):
+            return saved.done, saved.blocks
+        if self._release.startswith("0.1.") and not same_job and self._set_aside():
+            del self._stages[self._current :]
+            return 0, ()
+        raise self._refusal(
+            f"was computed in another way: resume it with shtarkov {self._release} and "
+            f"SHTARKOV_ISA={self._instruction_set}"
+        )
 
     def finish(self, result: Estimate) -> Estimate:
         """Keep the result, unless it was found without the saved stages, which must not be lost."""
@@ -159,6 +163,19 @@ class Checkpoint:
         """Save whatever is not yet saved."""
         if self._unsaved:
             self._save()
+
+    def _set_aside(self) -> bool:
+        """Copy a file of 0.1 whose sums are to be computed again, unless the name is taken."""
+        content, copy = self._path.read_bytes(), self._path.with_name(f"{self._path.name}.0.1")
+        if copy.exists() and copy.read_bytes() != content:
+            return False
+        write_whole(copy, content)
+        warnings.warn(
+            f"checkpoint {str(self._path)!r} holds sums that shtarkov {self._release} took in "
+            f"another way, so they are computed again. The old file is kept as {copy.name!r}",
+            stacklevel=2,
+        )
+        return True
 
     def _save(self) -> None:
         started = time.monotonic()
