@@ -3,6 +3,7 @@
 No size or seed here is one that the library was tuned on.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import statsmodels.api as sm
 from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
@@ -20,7 +22,7 @@ from bench.choice_baselines import SubsetFits, cross_validated
 from bench.enumerate_baselines import numba_gray_code
 from bench.harness import ball_design, best_seconds
 from bench.inference import by_firthmodels
-from bench.mdl_speed import gaussian, refit_loop, statsmodels_seconds
+from bench.mdl_speed import gaussian, refit_loop
 from bench.prediction_rivals import Leader, NumPyMixture
 from bench.sample import numpy_seconds
 from bench.theory import fewest_nodes, polarizer_by_arcs
@@ -139,12 +141,20 @@ def last_step(method, size, d):
     )
 
 
+def statsmodels_seconds(X, y):
+    """The time to fit every subset, from that of about 16 evenly spread ones."""
+    every = list(itertools.product([False, True], repeat=X.shape[1]))
+    designs = [sm.add_constant(X[:, list(mask)]) for mask in every[1 :: len(every) // 16 + 1]]
+    share = best_seconds(lambda: [sm.Logit(y, Z).fit(disp=False) for Z in designs], budget=0.05)
+    return share * len(every) / len(designs)
+
+
 def selected(size, d):
     X, y = gaussian(size, d, true=3)
     ours = partial(shtarkov.select, X, y, rng=SEED)
     if d > 12:
         return ours, partial(SubsetFits(X, y).best, math.log(size) / 2)
-    return ours, Seconds(partial(statsmodels_seconds, X, y, 2 ** max(d - 4, 1)))
+    return ours, Seconds(partial(statsmodels_seconds, X, y))
 
 
 def plain_fit(size, d):

@@ -52,24 +52,32 @@ def _lanczos_rule(
     size, columns = rows.shape
     probes = int(np.clip(_PROBED_SIZE // min(size, columns), 1, _MOST_PROBES))
     centre = np.zeros(columns) if centre is None else centre
-    scales, transposed = 1 if roots is None else roots[:, None], rows.T
+    transposed = rows.T
+
+    # One array of the rows' length is alive at a time, and is changed in place.
+    def weighted(u: Floats) -> Floats:
+        return u if roots is None else np.multiply(u, roots[:, None], out=u)
 
     def back(u: Floats) -> Floats:
-        u = u * scales
+        u = weighted(u)
         return np.asarray(transposed @ u - np.outer(centre, u.sum(axis=0)))
 
     def norms(v: Floats) -> Floats:
         return np.asarray(np.sqrt(np.einsum("jp,jp->p", v, v)) + 1e-150)
 
-    v = back(np.random.default_rng(0).choice([-1.0, 1.0], (size, probes)))
+    v = back(
+        np.where(np.random.default_rng(0).integers(2, size=(size, probes), dtype=bool), 1.0, -1.0)
+    )
     first = length = norms(v)
     previous = np.zeros_like(v)
     tridiagonal = np.zeros((probes, _LANCZOS_STEPS + 1, _LANCZOS_STEPS))
     for step in range(_LANCZOS_STEPS):
         v /= length
-        forward = (rows @ v - centre @ v) * scales
-        tridiagonal[:, step, step] = diagonal = norms(forward) ** 2
+        forward = np.asarray(rows @ v)
+        forward -= centre @ v
+        tridiagonal[:, step, step] = diagonal = norms(weighted(forward)) ** 2
         v, previous = back(forward) - diagonal * v - length * previous, v
+        del forward
         tridiagonal[:, step + 1, step] = length = norms(v)
     nodes, vectors = np.linalg.eigh(tridiagonal[:, :-1])
     kept = nodes > max(RESOLVED * nodes.max(), 1e-200)
