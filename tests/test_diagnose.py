@@ -160,3 +160,14 @@ def test_tiny_tables_give_no_nan():
 def test_bad_input_is_named(X, y, level, message):
     with pytest.raises(ValueError, match=message):
         diagnose(X, y, level=level)
+
+
+def test_rare_levels_do_not_take_away_the_lower_end_of_sigma():
+    """Each level overlaps in the data, and draws one class only in most refits."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(300)
+    y = x + rng.standard_normal(300) > 0
+    x[:12], y[:12] = 0, np.arange(12) % 4 == 0
+    levels = np.arange(300)[:, None] // 4 == np.arange(3)
+    low, high = diagnose(np.c_[x, levels], y, rng=0).sigma_interval
+    assert 0.5 < low < 1 < high < 2

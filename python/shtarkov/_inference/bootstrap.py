@@ -15,6 +15,7 @@ from shtarkov.probit import cover_probability, noise_level
 
 _PILOT_ROUNDS = (8, 12, 60)  # refits in each round that moves the simulation towards the data
 _IN_TAIL, _LEAST_REFITS = 4, 80  # a quantile rests on this many refits beyond it, and in all
+_MOST_REDRAWS = 10
 _SIGMA_STEP, _LARGEST_SIGMA = 1.2, 100  # the grid on which the bound is sought
 _REFIT_TOLERANCE = 1e-7  # far below the sampling error of a refit
 # These two only shape the scale on which errors are compared: the refits correct for both.
@@ -82,7 +83,13 @@ class Bootstrap:
     def _true_norms(self, simulated: float, count: int) -> tuple[Floats, Floats]:
         """For each refit that exists: a true norm that suits the data (sorted), and the refit."""
         simulated = min(simulated, self._size)
-        refits = self._refit(*self._probit(noise_level(simulated)), count)
+        model = self._probit(noise_level(simulated))
+        refits = self._refit(*model, count)
+        # A rare level often draws one class only. That says nothing of the noise, so draw again.
+        for _ in range(_MOST_REDRAWS):
+            if (undecided := ~refits[:, -2:].any(axis=1)).sum() <= count // 2:
+                break
+            refits[undecided] = self._refit(*model, int(undecided.sum()))
         coefs = refits[refits[:, -2] > 0, :-2]
         deflated = coefs / self._inflation(np.linalg.norm(coefs, axis=1, keepdims=True))
         # Error across the direction only lengthens a fit; with a weak signal it is most of it.

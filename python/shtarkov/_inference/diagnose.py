@@ -115,7 +115,7 @@ class Diagnosis(Stored):
             )
         if self.sigma_interval and math.isinf(self.sigma_interval[1]):
             return f"{start}Do not rely on {subject}: the labels could be pure noise."
-        if self.sigma_interval:
+        if self.sigma_interval and self.sigma_interval[0] > 0:
             return f"{start}You can trust both the size and the direction of {subject}."
         if self.sigma_bound == math.inf:
             return (
