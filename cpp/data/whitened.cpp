@@ -20,14 +20,6 @@ Block WhitenedRows::block(Index index) const {
   return {&entries_[index * Block::room(d_)], d_, rows};
 }
 
-Vector WhitenedRows::row(Index t) const {
-  constexpr int width = lanes<Block::P>;
-  const Block rows = block(t / Block::most_rows);
-  Vector z(d_);
-  for (int j = 0; j < d_; ++j) z[j] = rows.column(j)[t % Block::most_rows / width][t % width];
-  return z;
-}
-
 void WhitenedRows::whiten(const Factor<double>& factor) {
   using P = Block::P;
   Vector roots(d_), squares(d_);

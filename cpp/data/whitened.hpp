@@ -19,7 +19,12 @@ class WhitenedRows {
   Index blocks() const { return (size_ + Block::most_rows - 1) / Block::most_rows; }
   Block block(Index index) const;
   double count(Index t) const { return data_.count(t); }
-  Vector row(Index t) const;
+  void copy_row(Index t, double* to, Index stride) const {
+    constexpr int width = lanes<Block::P>;
+    const Block::P* from =
+        &entries_[t / Block::most_rows * Block::room(d_) + t % Block::most_rows / width];
+    for (Index j = 0; j < d_; ++j) to[j * stride] = from[j * Block::pitch][t % width];
+  }
 
   // Changes coordinates so that the factored matrix becomes the identity.
   void whiten(const Factor<double>& factor);

@@ -10,6 +10,11 @@
 
 namespace shtarkov {
 
+// For each row, in their order: its margin, n q, and a.
+struct RowTermsAt {
+  std::vector<Block::P> margins, curvatures, variances;
+};
+
 class FirthLoss {
  public:
   // The value where the information is singular to rounding. The gradient is then NaN.
@@ -31,13 +36,22 @@ class FirthLoss {
 
   PenaltyHessian penalty_hessian;
   void expire_penalty_hessian() { penalty_hessian.age = lifetime(); }
+  // At the last evaluation, with K summed over some rows. The influential ones leave an error of
+  // about a hundredth of the information, and those of them that are uncertain, a tenth.
+  enum class Rows { all, influential, uncertain };
+  void renew_penalty_hessian(Rows summed);
 
   // Of the last evaluation. The rows' values are in the order of the rows.
   const Vector& information() const { return information_; }
-  double margin(Index t) const { return margins_[t / lanes<P>][t % lanes<P>]; }
-  double variance(Index t) const { return variances_[t / lanes<P>][t % lanes<P>]; }
-
+  double margin(Index t) const { return at_.margins[t / lanes<P>][t % lanes<P>]; }
+  double variance(Index t) const { return at_.variances[t / lanes<P>][t % lanes<P>]; }
+  double leverage(Index t) const {
+    return variance(t) * at_.curvatures[t / lanes<P>][t % lanes<P>];
+  }
+  const RowTermsAt& row_terms() const { return at_; }
   double largest_variance() const;
+  // A lower bound on the condition number of the information, and seldom far below it.
+  double condition() const;
 
   bool penalized() const { return penalized_; }
   const WhitenedRows& rows() const { return rows_; }
@@ -47,17 +61,15 @@ class FirthLoss {
 
   int lifetime() const { return 2 + d_ / 5; }
   double sum_likelihood(const double* w);
-  void add_third_derivatives(Index block, const Block& solved, Vector& third);
-  void finish_penalty_hessian(const Vector& third);
 
   const WhitenedRows& rows_;
   bool penalized_;
   int d_;
   Vector information_;
   Factor<double> factor_;
-  // For each row: its margin, n (p - y), n q, 1 - 2 p, and a.
-  std::vector<P> margins_, slopes_, curvatures_, skews_, variances_;
-  std::vector<P> scratch_;  // room for one block
+  RowTermsAt at_;
+  std::vector<P> slopes_, skews_;  // for each row: n (p - y), and 1 - 2 p
+  std::vector<P> scratch_;         // room for one block
 };
 
 }  // namespace shtarkov

@@ -80,6 +80,7 @@ void a_two_by_two_table_is_hypergeometric() {
 void run_tests() {
   firths_derivatives_are_those_of_its_value(9, 2);
   firths_derivatives_are_those_of_its_value(301, 25);
+  firths_derivatives_are_those_of_its_value(43, 18);  // K by pairs of rows
   intervals_surround_their_estimates(301, 1);
   intervals_surround_their_estimates(21, 100);
   a_two_by_two_table_is_hypergeometric();

@@ -124,12 +124,12 @@ def fit(
     threads: int,
 ) -> tuple[Floats, float, float, bool, bool, bool, bool, float]: ...
 
-_Profiles = tuple[Floats, Floats, float, Floats, Floats, Floats]
+_Profiles = tuple[Floats, Floats, Floats, float, Floats, Floats, Floats]
 
 def profile(
     data: Dataset,
     penalized: bool,
-    likeliest: Floats | None,
+    start: Floats | None,
     quantile: float,
     intervals: list[int],
     tests: list[list[int]],

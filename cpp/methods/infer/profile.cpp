@@ -1,5 +1,7 @@
 #include "methods/infer/profile.hpp"
 
+#include "methods/infer/branch.hpp"
+#include "methods/infer/mode.hpp"
 #include "methods/infer/profiler.hpp"
 #include "methods/infer/starts.hpp"
 
@@ -11,7 +13,7 @@ constexpr Index targets_in_task = 4;  // which share the memory of one Profiler
 Profiles unfilled(const ProfileRequest& request) {
   constexpr double missing = std::numeric_limits<double>::quiet_NaN();
   const Vector ends(request.intervals.size(), missing);
-  return {{}, {}, missing, ends, ends, Vector(request.tests.size(), missing)};
+  return {{}, {}, {}, missing, ends, ends, Vector(request.tests.size(), missing)};
 }
 
 void estimate(const WhitenedFit& fit, Profiles& result) {
@@ -23,12 +25,13 @@ void estimate(const WhitenedFit& fit, Profiles& result) {
     result.coef.push_back(scale * dot(normal, fit.point.w));
     result.standard_error.push_back(scale * std::sqrt(information.solve(normal.data())));
   }
+  result.standardized = fit.rows.standardized(fit.point.w);
   result.objective = fit.objective();
 }
 
-// Fills in the intervals and tests. Returns a point that is clearly below the mode, if it met one.
-Vector profile_round(const Dataset& data, const WhitenedFit& fit, const ProfileRequest& request,
-                     int threads, Profiles& result) {
+// Fills in the intervals and tests that a direct solve settles.
+void solve_directly(const Dataset& data, const WhitenedFit& fit, const ProfileRequest& request,
+                    int threads, Profiles& result) {
   // The lower ends, the upper ends, then the tests.
   std::vector<Target> targets;
   for (int side : {-1, 1}) {
@@ -45,59 +48,72 @@ Vector profile_round(const Dataset& data, const WhitenedFit& fit, const ProfileR
   parallel_ranges(count, StartFinder::together, threads, [&](Index first, Index last) {
     finder.find({&targets[first], std::size_t(last - first)}, quantile);
   });
-  std::vector<std::pair<double, Vector>> lowest(count);
   parallel_ranges(count, targets_in_task, threads, [&](Index first, Index last) {
     Profiler profiler(data, fit, fit.objective());
     for (Index k = first; k < last; ++k) {
       Target& target = targets[k];
       if (k < ends) {
-        (k < intervals ? result.low : result.high)[k % intervals] = profiler.end(
-            request.intervals[k % intervals], target.side, quantile, fit.point.w, target.start);
-        if (!profiler.end_at.empty()) target.start = profiler.end_at;
+        (k < intervals ? result.low : result.high)[k % intervals] =
+            profiler.end(request.intervals[k % intervals], target.side, quantile, target.start);
       } else {
         const auto& zeros = request.tests[k - ends];
         if (zeros.size() > 1) target.start = fit.point.w;
         result.statistics[k - ends] = profiler.statistic(zeros, target.start);
       }
     }
-    lowest[first] = {profiler.lowest, std::move(profiler.lowest_at)};
   });
+}
 
-  // A profile can dip again round zero. The interval then reaches across, and so agrees with the
-  // test.
-  for (Index k = 0; k < intervals; ++k) {
-    if (result.statistics[k] < quantile * quantile && (result.low[k] > 0 || result.high[k] < 0)) {
-      const int side = result.low[k] > 0 ? -1 : 1;
-      const Vector& at_zero = targets[ends + k].start;
-      (side < 0 ? result.low : result.high)[k] =
-          Profiler(data, fit, fit.objective())
-              .end(request.intervals[k], side, quantile, at_zero, at_zero);
-    } else if (result.statistics[k] > quantile * quantile && result.low[k] < 0 &&
-               result.high[k] > 0) {
-      // The test may have missed the branch on which an end lies.
-      Profiler profiler(data, fit, fit.objective());
-      for (Vector start : {targets[k].start, targets[intervals + k].start, fit.point.w}) {
-        result.statistics[k] =
-            std::fmin(result.statistics[k], profiler.statistic(request.tests[k], start));
-      }
+// Fills in the rest of Firth's. Returns a point that is clearly below the mode, if it met one.
+Vector follow_branches(const Dataset& data, const WhitenedFit& fit, const ProfileRequest& request,
+                       int threads, Profiles& result) {
+  using Stop = Branch::Stop;
+  const Index intervals = std::ssize(request.intervals), tests = std::ssize(request.tests);
+  const double quantile = request.quantile;
+  // Each test shares a branch with any end on its side. Then come the ends away from zero.
+  std::vector<std::pair<double, Vector>> lowest(tests + intervals);
+  parallel_for(tests + intervals, threads, [&](Index task) {
+    const Index k = task % tests;
+    const std::vector<int>& held = request.tests[k];
+    const bool to_zero = task < tests, has_end = k < intervals;
+    const bool is_positive = held.size() > 1 || result.coef[held[0]] > 0;
+    const int side = is_positive == to_zero ? -1 : 1;
+    double unused = NAN, &end = has_end ? (side < 0 ? result.low : result.high)[k] : unused;
+    double& statistic = result.statistics[k];
+    const auto agrees = [&] {
+      return has_end ? (statistic - quantile * quantile) * side * end <= 0 : statistic >= 0;
+    };
+    if (to_zero ? agrees() : !std::isnan(end)) return;
+
+    Branch branch(data, fit, held);
+    Stop stop = branch.follow(side, has_end ? quantile : INFINITY, to_zero);
+    if (to_zero) {
+      if (stop == Stop::at_quantile) stop = branch.follow(side, INFINITY, true);
+      statistic = stop == Stop::at_zero ? 2 * std::max(branch.rise(), 0.0) : NAN;
+      // A profile can dip again round zero. The interval then reaches across it.
+      if (has_end && statistic < quantile * quantile) stop = branch.follow(side, quantile, false);
     }
-  }
-  return count ? std::ranges::min_element(lowest)->second : Vector();
+    end = stop == Stop::failed ? NAN : branch.end();
+    if (stop == Stop::below_mode) lowest[task] = {branch.rise(), branch.standardized()};
+  });
+  return tests ? std::ranges::min_element(lowest)->second : Vector();
 }
 
 }  // namespace
 
-Profiles profile(const Dataset& data, bool penalized, const double* likeliest,
+Profiles profile(const Dataset& data, bool penalized, const double* start,
                  const ProfileRequest& request, int threads) {
-  auto fit = find_mode(data, penalized, likeliest);
+  auto fit = find_mode(data, penalized, start);
   while (true) {
     Profiles result = unfilled(request);
     estimate(*fit, result);
     if (!fit->point.converged) return result;
-    const Vector lower = profile_round(data, *fit, request, threads, result);
+    solve_directly(data, *fit, request, threads, result);
+    if (!penalized) return result;
+    const Vector lower = follow_branches(data, *fit, request, threads, result);
     if (lower.empty()) return result;
-    auto other = mode_from(data, penalized, lower);
-    if (!(other->objective() < fit->objective() - clearly_lower)) return result;
+    auto other = mode_from(data, lower);
+    if (!(other->objective() < fit->objective())) return result;
     fit = std::move(other);
   }
 }
@@ -115,8 +131,8 @@ Profiles profile_separated(const Dataset& data, double infimum, const std::vecto
       (signs[k] > 0 ? result.low : result.high)[k] =
           profiler.only_end(request.intervals[k], -signs[k], request.quantile);
     } else {
-      Vector start = fit.point.w;
-      result.statistics[k - intervals] = profiler.statistic(request.tests[k - intervals], start);
+      result.statistics[k - intervals] =
+          profiler.statistic(request.tests[k - intervals], fit.point.w);
     }
   });
   return result;

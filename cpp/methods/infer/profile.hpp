@@ -16,14 +16,15 @@ struct ProfileRequest {
 
 struct Profiles {
   std::vector<double> coef, standard_error;
-  double objective;                // its least value; with the penalty, up to a constant
-  std::vector<double> low, high;   // for each interval
-  std::vector<double> statistics;  // for each test, twice the rise of the objective
+  std::vector<double> standardized;  // the coefficients of the standardized columns
+  double objective;                  // its least value; with the penalty, up to a constant
+  std::vector<double> low, high;     // for each interval
+  std::vector<double> statistics;    // for each test, twice the rise of the objective
 };
 
-// `likeliest` is near the maximum-likelihood fit of the standardized columns, or is null. Without
-// the penalty, that fit must exist.
-Profiles profile(const Dataset& data, bool penalized, const double* likeliest,
+// `start` is for the standardized columns, and is near the fit if that is known, or else near the
+// maximum-likelihood fit; or it is null. Without the penalty, that fit must exist.
+Profiles profile(const Dataset& data, bool penalized, const double* start,
                  const ProfileRequest& request, int threads);
 
 // For separated data and no penalty, where the loss only tends to `infimum`. Each interval is of a

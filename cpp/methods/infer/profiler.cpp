@@ -4,60 +4,47 @@ namespace shtarkov {
 namespace {
 
 constexpr double missing = std::numeric_limits<double>::quiet_NaN();
-// Bounds the error of the objective. An end is off by half as many standard errors.
-constexpr double tolerance = 5e-7;
-// An end within this of its quantile is finished by one step of third order. Where the profile is
-// too steep for that, a bracket of the narrowest relative width ends the search.
-constexpr double near_quantile = 1e-3, narrowest_bracket = 1e-9;
+// A minimum of Firth's objective whose leverages are this near the mode's is taken to be on its
+// branch. It is about a quarter of the step with which a branch is followed.
+constexpr double same_branch = 0.07;
+// Where the profile is too steep for Halley's method, a bracket of this relative width ends it.
+constexpr double narrowest_bracket = 1e-9;
 // A fit that fails within this many standard errors of one that succeeded needs other coordinates.
 constexpr double short_step = 1e-3;
 constexpr int most_points = 400;
-
-double root_of(double rise) { return std::sqrt(2 * std::max(rise, 0.0)); }
-
-// Halley's step towards root = quantile, and the share of it that is of second order.
-std::pair<double, double> halley_step(const ProfilePoint& point, double root, double quantile) {
-  const double slope = point.slope / root, newton = (quantile - root) / slope;
-  const double bend = newton * (point.curvature - slope * slope) / (2 * point.slope);
-  return {std::abs(bend) < 0.5 ? newton / (1 + bend) : newton, std::abs(bend)};
-}
 
 }  // namespace
 
 Profiler::Profiler(const Dataset& data, const WhitenedFit& fit, double least)
     : data_(data), fit_(fit), loss_(fit.rows, fit.loss.penalized()), least_(least) {}
 
-double Profiler::statistic(const std::vector<int>& zeros, Vector& start) {
-  loss_.penalty_hessian = fit_.loss.penalty_hessian;
+double Profiler::statistic(const std::vector<int>& zeros, Vector start) {
   // No start should be much worse than w = 0.
   const double ceiling =
       least_ + fit_.offset() + highest_start + data_.total_count() * std::numbers::ln2;
-  Restricted restricted(loss_, fit_.normals(zeros));
-  ProfilePoint point = restricted.minimize(start, 0, tolerance, ceiling);
-  restricted.improve_widely(point, tolerance);
-  start = point.converged ? point.w : Vector(start.size());
+  Restricted restricted = restricted_to(fit_.normals(zeros));
+  ProfilePoint point = restricted.minimize(start, 0, profile_tolerance, ceiling);
+  if (!point.converged && loss_.penalized()) return missing;
+  std::ranges::fill(start, 0);
   const double above =
       point.converged ? rise(fit_, point) : rise_in_own_coordinates(zeros, 0, start, INFINITY);
   return 2 * std::max(above, 0.0);
 }
 
-double Profiler::end(int coefficient, int side, double quantile, const Vector& inside,
-                     const Vector& start) {
-  return find_end(coefficient, side, quantile, true, inside, start);
+double Profiler::end(int coefficient, int side, double quantile, const Vector& start) {
+  return find_end(coefficient, side, quantile, true, start);
 }
 
 double Profiler::only_end(int coefficient, int side, double quantile) {
-  return find_end(coefficient, side, quantile, false, fit_.point.w, fit_.point.w);
+  return find_end(coefficient, side, quantile, false, fit_.point.w);
 }
 
 // Follows the path of restricted minima from the anchor, by Halley's method within a bracket. The
-// anchor is the last point solved; with a mode, the last one inside, which keeps the path on its
-// branch.
-double Profiler::find_end(int coefficient, int side, double quantile, bool has_mode, Vector anchor,
-                          Vector start) {
-  loss_.penalty_hessian = fit_.loss.penalty_hessian;
+// anchor is the last point solved; with a mode, the last one inside.
+double Profiler::find_end(int coefficient, int side, double quantile, bool has_mode, Vector start) {
+  Vector anchor = fit_.point.w;
   const auto [normal, scale] = fit_.rows.coefficient(coefficient);
-  Restricted restricted(loss_, {normal});
+  Restricted restricted = restricted_to({normal});
   const double origin = dot(normal, anchor);
   const double most_rise = quantile * quantile + highest_start + (has_mode ? 0 : INFINITY);
   const double ceiling = std::min(least_ + fit_.offset() + most_rise, FirthLoss::undefined);
@@ -67,20 +54,13 @@ double Profiler::find_end(int coefficient, int side, double quantile, bool has_m
   const auto start_from_anchor = [&] {
     start = plus_multiple(anchor, held - anchor_held, tangent);
   };
-  const auto is_near = [&](double root) {
-    return std::abs(quantile - root) < near_quantile * std::min(quantile, 1.0);
-  };
   if (!(side * (held - inside) > 0)) held = origin + side * quantile, start_from_anchor();
 
   for (int points = 0; points < most_points; ++points) {
-    ProfilePoint point = restricted.minimize(start, held, tolerance, ceiling);
-    bool closed = std::abs(outside - inside) <
-                  narrowest_bracket * std::max(std::abs(held), narrowest_bracket);
-    // What lay outside on one branch of the profile may be inside on a lower one.
-    if ((closed || is_near(root_of(rise(fit_, point)))) &&
-        restricted.improve_widely(point, tolerance)) {
-      outside = side * INFINITY, closed = false;
-    }
+    ProfilePoint point = restricted.minimize(start, held, profile_tolerance, ceiling);
+    if (!point.converged && loss_.penalized()) return missing;
+    const bool closed = std::abs(outside - inside) <
+                        narrowest_bracket * std::max(std::abs(held), narrowest_bracket);
     double root = point.converged ? root_of(rise(fit_, point)) : missing;
     if (point.converged) {
       restricted.differentiate(point);
@@ -96,11 +76,10 @@ double Profiler::find_end(int coefficient, int side, double quantile, bool has_m
     }
     (root < quantile ? inside : outside) = held;
     if (root < quantile || !has_mode) anchor = point.w, anchor_held = held, tangent = point.tangent;
-    end_at = point.w;
 
-    const auto [step, bend] = halley_step(point, root, quantile);
+    const auto [step, is_last] = EndStep(point, root, quantile);
     const bool rising = side * point.slope > 0 && root > 0;
-    if (rising && is_near(root) && bend < near_quantile) return scale * (held + step);
+    if (rising && is_last) return scale * (held + step);
     if (closed) return scale * held;
 
     // A step at most triples the distance from the origin, and stays short for a while after a
@@ -121,10 +100,15 @@ double Profiler::find_end(int coefficient, int side, double quantile, bool has_m
   return missing;
 }
 
-double Profiler::rise(const WhitenedFit& fit, const ProfilePoint& point) {
-  const double above = point.value - fit.offset() - least_;
-  if (point.converged && above < lowest) lowest = above, lowest_at = fit.rows.standardized(point.w);
-  return above;
+Restricted Profiler::restricted_to(std::vector<Vector> normals) {
+  loss_.penalty_hessian = fit_.loss.penalty_hessian;
+  Restricted restricted(loss_, std::move(normals));
+  if (loss_.penalized()) restricted.stay_near(fit_.loss.row_terms(), same_branch);
+  return restricted;
+}
+
+double Profiler::rise(const WhitenedFit& fit, const ProfilePoint& point) const {
+  return point.value - fit.offset() - least_;
 }
 
 // For where the mode's coordinates do not suit: a row far out, such as one with a code for a
@@ -133,7 +117,7 @@ double Profiler::rise(const WhitenedFit& fit, const ProfilePoint& point) {
 double Profiler::rise_in_own_coordinates(const std::vector<int>& fixed, double value, Vector& start,
                                          double most) {
   WhitenedFit other(data_, loss_.penalized(), fit_.rows.standardized(start));
-  other.minimize(fixed, value, tolerance, least_ + most);
+  other.minimize(fixed, value, profile_tolerance, least_ + most);
   if (!other.point.converged) return missing;
   start = fit_.rows.coordinates(other.rows.standardized(other.point.w));
   return rise(other, other.point);

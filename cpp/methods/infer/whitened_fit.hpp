@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "methods/infer/restricted.hpp"
 
@@ -28,12 +29,5 @@ struct WhitenedFit {
   // once if the objective starts above `ceiling`.
   void minimize(const std::vector<int>& fixed, double value, double tolerance, double ceiling);
 };
-
-// The minimum with no restriction, at which the loss was last evaluated. `start` is for the
-// standardized columns.
-std::unique_ptr<WhitenedFit> mode_from(const Dataset& data, bool penalized, Vector start);
-// The same from the starts that are likeliest to give the lowest. `likeliest` may be null.
-std::unique_ptr<WhitenedFit> find_mode(const Dataset& data, bool penalized,
-                                       const double* likeliest);
 
 }  // namespace shtarkov

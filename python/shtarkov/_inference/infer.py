@@ -152,7 +152,8 @@ def _seems_to_repeat(data: Dataset) -> bool:
 def _method(found: Findings, method: str) -> Likelihood | SeparatedLikelihood | Exact:
     if method == "exact":
         return Exact(found)
-    refuse_too_large(found.data.size, len(found.kept))
+    branching = method == "firth" and found.report.kind == "complete"
+    refuse_too_large(found.data.size, len(found.kept), branching)
     if method == "mle" and found.report.kind != "none":
         return SeparatedLikelihood(found)
     return Likelihood(found, penalized=method == "firth")

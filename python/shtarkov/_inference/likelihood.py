@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,18 +21,30 @@ MAX_COEFFICIENTS = 500
 _START_TOLERANCE = 1e-6  # of the maximum-likelihood fit, which only starts the search
 
 
-def refuse_too_large(size: int, width: int) -> None:
+def refuse_too_large(size: int, width: int, branching: bool = False) -> None:
     """For a number of distinct rows, and a bound on the number of independent coefficients."""
     if width > MAX_COEFFICIENTS:
         raise LimitError(
             f"the model has {width:,} coefficients, and infer takes at most {MAX_COEFFICIENTS}: "
             "leave out columns, or pool rare levels"
         )
-    if (seconds := costs.profile(size, width)) > LONGEST_UNASKED:
+    if (seconds := _seconds(size, width, branching)) > LONGEST_UNASKED:
         raise LimitError(
             f"intervals for {width} coefficients on {size:,} distinct rows would take about "
             f"{duration(seconds)}, and the limit is {duration(LONGEST_UNASKED)}: leave out columns"
         )
+
+
+def _seconds(size: int, width: int, branching: bool) -> float:
+    """Under complete separation, Firth's intervals all follow their branches step by step."""
+    return costs.profile(size, width) + (costs.branches(size, width) if branching else 0)
+
+
+class _Profile(NamedTuple):
+    table: Floats  # of the wanted coefficients
+    statistics: list[float]
+    least: float  # the objective at the fit
+    standardized: Floats  # the fit, on the standardized columns
 
 
 class Likelihood:
@@ -39,31 +52,33 @@ class Likelihood:
 
     def __init__(self, found: Findings, penalized: bool) -> None:
         self._data, self._penalized = with_coefficients(found.data, found.kept), penalized
-        self._likeliest = None if found.likeliest is None else found.likeliest[found.kept]
+        self._start = None if found.likeliest is None else found.likeliest[found.kept]
+        self._branching = penalized and found.report.kind == "complete"
         self._places = list(range(len(found.kept)))  # of each coefficient in `_data`
-        if penalized:
+        if penalized and found.report.kind != "none":
             self._data, self._places = _in_standard_order(self._data)
-        if found.report.kind == "none" and (penalized or self._likeliest is None):
-            self._likeliest = minimize(self._data, tolerance=_START_TOLERANCE).w
+        if found.report.kind == "none" and self._start is None:
+            self._start = minimize(self._data, tolerance=_START_TOLERANCE).w
 
     def estimates(self, level: float, tests: list[list[int]]) -> Estimates:
-        table, statistics = self._profile(level, sorted(self._places), tests)
+        # Later tests start from this fit, and so belong to the same maximum.
+        table, statistics, _, self._start = self._profile(level, sorted(self._places), tests)
         return Estimates(table[:, self._places], [*map(_tested, statistics, tests)])
 
     def test(self, coefficients: list[int]) -> tuple[float, float]:
-        return _tested(self._profile(0.5, [], [coefficients])[1][0], coefficients)
+        return _tested(self._profile(0.5, [], [coefficients]).statistics[0], coefficients)
 
-    def _profile(
-        self, level: float, wanted: list[int], tests: list[list[int]]
-    ) -> tuple[Floats, list[float]]:
+    def _profile(self, level: float, wanted: list[int], tests: list[list[int]]) -> _Profile:
         placed = [sorted(self._places[j] for j in test) for test in tests]
-        return _profile(self._data, self._penalized, self._likeliest, level, wanted, placed)[:2]
+        return _profile(
+            self._data, self._penalized, self._start, level, wanted, placed, self._branching
+        )
 
 
 def _in_standard_order(data: Dataset) -> tuple[Dataset, list[int]]:
     """Merged rows and columns in an order set by their values, and each coefficient's new place.
 
-    Where Firth's objective has several maxima, rounding can decide which of them a search finds.
+    Separated rows can give Firth's objective two equal maxima, and rounding decides between them.
     """
     extras = [extra for extra in (data.y, data.offsets) if extra is not None]
     counts = np.ones(data.size) if data.counts is None else data.counts
@@ -139,27 +154,29 @@ class SeparatedLikelihood:
             return
         finite = [place for place, j in enumerate(kept) if self._signs[j] is None]
         overlap = with_coefficients(overlap, kept)
-        table[:, kept[finite]], _, self._infimum = _profile(overlap, False, None, level, finite, [])
+        table[:, kept[finite]], _, self._infimum, _ = _profile(
+            overlap, False, None, level, finite, []
+        )
 
 
 def _profile(
     data: Dataset,
     penalized: bool,
-    likeliest: Floats | None,
+    start: Floats | None,
     level: float,
     wanted: list[int],
     tests: list[list[int]],
-) -> tuple[Floats, list[float], float]:
-    """The table of the wanted coefficients, the tests' statistics, and the least objective."""
+    branching: bool = False,
+) -> _Profile:
     every_test = [[j] for j in wanted] + tests
-    coef, error, least, low, high, statistics = core.profile(
-        data, penalized, likeliest, _quantile(level), wanted, every_test, _threads(data)
+    standardized, coef, error, least, low, high, statistics = core.profile(
+        data, penalized, start, _quantile(level), wanted, every_test, _threads(data, branching)
     )
     _require(low, high, statistics, np.array([least if least < math.inf else math.nan]))
     values = statistics.tolist()
     p_values = [math.erfc(math.sqrt(value / 2)) for value in values[: len(wanted)]]
     table = np.array([coef[wanted], error[wanted], low, high, p_values])
-    return table, values[len(wanted) :], least
+    return _Profile(table, values[len(wanted) :], least, standardized)
 
 
 def _tested(statistic: float, coefficients: list[int]) -> tuple[float, float]:
@@ -172,13 +189,15 @@ def _quantile(level: float) -> float:
     return -NormalDist().inv_cdf((1 - level) / 2)
 
 
-def _threads(data: Dataset) -> int:
-    return threads_for(costs.profile(data.size, data.intercept + data.X.shape[1]), data.threads)
+def _threads(data: Dataset, branching: bool = False) -> int:
+    seconds = _seconds(data.size, data.intercept + data.X.shape[1], branching)
+    return threads_for(seconds, data.threads)
 
 
 def _require(*results: Floats) -> None:
     if np.isnan(np.concatenate(results)).any():
         raise ToleranceError(
             "the likelihood could not be profiled in double precision: look for nearly collinear "
-            "columns, or a code for missing values that was read as a number"
+            "columns, a code for missing values that was read as a number, or a few rows with "
+            "millions of times the weight of the rest"
         )

@@ -24,6 +24,8 @@ standardize = Cost(lambda T, d: (T, T * d), (4.2, 0.25))
 reduce = Cost(lambda T, d: (T * d, T * d * min(T, d), d * min(T, d) ** 2), (5.5, 0.0, 1.5))
 fit = Cost(lambda T, d: (T, T * d, T * d * d), (6.4, 1.6, 0.1))
 profile = Cost(lambda T, d: (d * d, T * d, T * d**3, d**4), (3000, 70, 0.13, 1))
+# What `profile` takes besides under complete separation. About 10 d rows keep any leverage.
+branches = Cost(lambda T, d: (T * d**3, (d * min(T, 10 * d)) ** 2), (5, 6))
 inversion = Cost(lambda bounds, products: (1, bounds, products), (53000, 0.9, 0.11))
 least_loss = Cost(lambda T, d: (T, T * d, T * d * d), (100.0, 0.0, 1.6))
 enumerate_labeling = Cost(lambda T, d: (T, T * d, T * d * d, d**3), (0.4, 0.03, 0.03, 0.008))
