@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
 from typing import Any, Protocol, cast
 
@@ -53,9 +54,10 @@ def solve(
     if problem.rank == 0:
         return _without_weights(problem, METHODS[0] if method == "auto" else method)
     if method == "auto":
-        return _solve_by_structure(problem, runner, tol) or _solve_by_best_method(
-            problem, runner, tol
-        )
+        enumeration = _Candidate("enumerate", problem, tol)
+        if enumeration.seconds > _AT_ONCE and (result := _solve_by_structure(problem, runner, tol)):
+            return result
+        return _solve_by_best_method(problem, runner, tol, enumeration)
     try:
         return _Candidate(method, problem, tol).compute(runner, _LONGEST_UNPREPARED)
     except (LimitError, ToleranceError) as error:
@@ -95,10 +97,8 @@ def _without_weights(problem: Problem, method: str) -> Estimate:
 
 
 def _solve_by_structure(problem: Problem, runner: Runner, tol: float | None) -> Estimate | None:
-    """The regret of a saturated problem or of one that splits, unless enumeration is as quick."""
-    if runner.resumes_0_1:
-        return None
-    if _Candidate("enumerate", problem, tol).seconds <= _AT_ONCE or not may_split(problem):
+    """The regret of a saturated problem or of one that splits."""
+    if runner.resumes_0_1 or not may_split(problem):
         return None
     if (result := saturated_regret(problem.merged)) and result.error <= (tol or math.inf):
         return result
@@ -124,12 +124,17 @@ def _solve_by_structure(problem: Problem, runner: Runner, tol: float | None) -> 
     return Estimate(value, error, max((r.method for r in results), key=METHODS.index))
 
 
+@cache
+def _method(name: str) -> _Method:
+    return cast(_Method, import_module(f"shtarkov._regret.{_MODULES[name]}"))
+
+
 class _Candidate:
     """One method applied to one problem."""
 
     def __init__(self, name: str, problem: Problem, tol: float | None) -> None:
         self.name, self.problem = name, problem
-        self.method = cast(_Method, import_module(f"shtarkov._regret.{_MODULES[name]}"))
+        self.method = _method(name)
         self.tol = tol or self.method.default_tol(problem)
         self.tol_given = tol is not None
         # Sampling treats its default as an aim, which a budget of work may cut short.
@@ -155,13 +160,15 @@ class _Candidate:
         return result
 
 
-def _by_preference(problem: Problem, tol: float | None) -> Iterator[_Candidate]:
+def _by_preference(
+    problem: Problem, tol: float | None, known: _Candidate | None = None
+) -> Iterator[_Candidate]:
     """The quick methods from the most accurate down, then the others from the cheapest up."""
     slow: list[_Candidate] = []
     for tier in _LOOSE_TIERS if tol is not None and tol >= _LOOSE else _TIERS:
         waiting = []
         for name in tier:
-            candidate = _Candidate(name, problem, tol)
+            candidate = known if known and known.name == name else _Candidate(name, problem, tol)
             if candidate.seconds <= _AT_ONCE:
                 yield candidate
             else:
@@ -172,9 +179,11 @@ def _by_preference(problem: Problem, tol: float | None) -> Iterator[_Candidate]:
     yield from sorted(slow, key=lambda candidate: candidate.seconds)
 
 
-def _solve_by_best_method(problem: Problem, runner: Runner, tol: float | None) -> Estimate:
+def _solve_by_best_method(
+    problem: Problem, runner: Runner, tol: float | None, known: _Candidate
+) -> Estimate:
     failures: list[ValueError] = []
-    for candidate in _by_preference(problem, tol):
+    for candidate in _by_preference(problem, tol, known):
         try:
             return candidate.compute(runner, LONGEST_UNASKED)
         except (LimitError, ToleranceError) as error:

@@ -17,6 +17,7 @@ Integers: TypeAlias = NDArray[np.int64]
 
 _MOST_DENOMINATOR = 200_000  # past it, some fraction is within rounding of any number
 _MOST_OFF_LATTICE = 40  # each such row at least doubles the work
+_FEW_POINTS = 64  # solved in far less time than a lattice is found
 _FIRST_COORDINATES = 6  # how many of the shortest coordinates are tried as the first
 _LOVASZ = 0.95  # the LLL reduction swaps two columns if that shortens the first by this factor
 _COUNTED_WEIGHT = 1e4  # makes the rows of stage 0, whose table is largest, decide the reduction
@@ -64,7 +65,9 @@ def plan(rows: Floats, counts: Floats, resolution: float) -> Plan | None:
 
     ``rows`` has full column rank, and is exact to the relative error ``resolution``.
     """
-    plans = [plan_by_rows(counts)]
+    plans = [by_rows := plan_by_rows(counts)]
+    if by_rows and by_rows.points <= _FEW_POINTS:
+        return by_rows
     steps = integer_coordinates(rows, resolution) if len(rows) > rows.shape[1] else None
     if steps is not None:
         steps = _lll_reduced(_in_generated_lattice(steps), counts, fixed=0)
