@@ -7,7 +7,7 @@
 namespace shtarkov {
 namespace {
 
-using Eigen::MatrixXd;
+using Eigen::MatrixXf;
 using Eigen::VectorXd;
 
 // With fewer columns a Hessian costs only a few passes; with fewer rows, L-BFGS takes many steps.
@@ -24,6 +24,7 @@ constexpr double goal_share = 0.2;
 // Below a tenth of that, the steps may have missed a weak direction.
 constexpr double rows_per_column = 1.25, least_eigenvalue_share = 1e-3;
 constexpr int spare_rows = 48;
+constexpr Index rows_in_update = 256;  // of the Hessian, between looks at Ctrl-C
 constexpr int candidates_per_row = 2;  // the rows taken are those of the larger curvatures
 
 bool suits(const Dataset& data) {
@@ -52,22 +53,22 @@ bool few_rows_prove_overlap(const Dataset& data, const VectorXd& w, double gradi
     candidates.emplace_back(std::sqrt(data.count(t)) / (2 * std::cosh(z / 2)), t);
   }
   std::ranges::sort(candidates, std::greater{});
-  MatrixXd rows(d, taken);
-  for (Index k = 0; k < taken; ++k) {
-    const auto [root, t] = candidates[k];
-    rows(0, k) = root;
-    rows.col(k).tail(data.columns) =
-        root * (VectorXd::Map(data.row(t), data.columns) - centre).cwiseProduct(factor);
-  }
-  MatrixXd hessian = MatrixXd::Zero(d, d);
-  for (Index first = 0, step = 256; first < taken; first += step) {
+  // Single precision moves an eigenvalue by about 1e-7 sqrt(d) of their mean, far under the share.
+  MatrixXf hessian = MatrixXf::Zero(d, d), rows(d, rows_in_update);
+  for (Index first = 0; first < taken; first += rows_in_update) {
     throw_if_stopped();
-    hessian.selfadjointView<Eigen::Lower>().rankUpdate(
-        rows.middleCols(first, std::min(step, taken - first)));
+    const Index count = std::min(rows_in_update, taken - first);
+    for (Index k = 0; k < count; ++k) {
+      const auto [root, t] = candidates[first + k];
+      const auto x = VectorXd::Map(data.row(t), data.columns);
+      rows(0, k) = float(root);
+      rows.col(k).tail(data.columns) = (root * (x - centre).cwiseProduct(factor)).cast<float>();
+    }
+    hessian.selfadjointView<Eigen::Lower>().rankUpdate(rows.leftCols(count));
   }
   const double needed = 4 * data.largest_row_norm * gradient_norm;
-  hessian.diagonal().array() -= needed + least_eigenvalue_share * hessian.diagonal().mean();
-  return Eigen::LLT<Eigen::Ref<MatrixXd>>(hessian).info() == Eigen::Success &&
+  hessian.diagonal().array() -= float(needed + least_eigenvalue_share * hessian.diagonal().mean());
+  return Eigen::LLT<Eigen::Ref<MatrixXf>>(hessian).info() == Eigen::Success &&
          hessian.diagonal().allFinite();
 }
 
