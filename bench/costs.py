@@ -142,7 +142,7 @@ def count_table() -> Timings:
 def build_grid() -> Timings:
     for size, width in (20_000, 1), (2000, 2), (500, 3):
         design = unit_design(Problem.checked(RNG.standard_normal((size, width)), 0.5, None, False))
-        yield (size, width), seconds(partial(MovingGrid, design, 0.0))
+        yield (size, width), seconds(partial(MovingGrid, design))
 
 
 def refit_site() -> Timings:

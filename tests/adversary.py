@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
+from scipy.optimize import linprog
 from sklearn.datasets import load_breast_cancer
 
 from shtarkov._base.types import Floats
@@ -78,6 +79,24 @@ class Adversary:
         """Labels drawn from the predictions. The mean of exp(regret) over them is exactly S."""
         draws = self.rng.random(len(self.rows)).tolist()
         return self.play("drawn", lambda t, probability: draws[t] < probability)
+
+    def play_narrowing(self, start: int, rarest: float = 0.01) -> float:
+        """From round ``start`` on, the less likely label whenever the labels stay separable."""
+        signs = np.empty(len(self.rows))
+        w = self.rng.standard_normal(self.rows.shape[1])
+
+        def choose(t: int, probability: float) -> float:
+            signs[t] = 1 if self.rows[t] @ w > 0 else -1
+            chance = probability if signs[t] > 0 else 1 - probability
+            if t >= start and 0.5 <= chance < 1 - rarest:
+                walls = -signs[: t + 1, None] * self.rows[: t + 1]
+                walls[t] *= -1
+                found = linprog(np.zeros(len(w)), walls, -np.ones(t + 1), bounds=(None, None))
+                if found.success:
+                    w[:], signs[t] = found.x, -signs[t]
+            return float(signs[t] > 0)
+
+        return self.play("narrowing", choose)
 
     def search(self, effort: int) -> tuple[float, str]:
         """The largest regret found in about ``4 + 6 * effort`` sequences, and its kind."""

@@ -2,6 +2,8 @@ import copy
 import itertools
 import math
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -154,7 +156,7 @@ def test_the_narrowest_cones_are_served():
     predictor = pickle.loads(pickle.dumps(NMLPredictor(X, 0)))
     centres, margins = separable.cone_centres(X)
     for centre in centres[np.argsort(margins)[:8]]:
-        assert regret_on(predictor, X, X @ centre > 0, 0) < 7.36 + 0.3
+        assert regret_on(predictor, X, X @ centre > 0, 0) < 7.36 + 0.2
 
 
 @pytest.mark.parametrize("intercept", [False, True])
@@ -168,13 +170,39 @@ def test_exact_regret_on_a_ball(intercept):
 
 
 @pytest.mark.parametrize(
-    ("width", "radius", "within"), [(1, 0.2, 0.25), (1, 10, 0.15), (2, 2, 0.4), (5, 1, 0.5)]
+    ("X", "radius", "intercept"),
+    [
+        (gaussian(25, 1), 0.2, False),
+        (gaussian(25, 1), 10, False),
+        (gaussian(25, 2), 2, False),
+        (gaussian(25, 2) * [3, 0.03], 1, False),
+        (gaussian(25, 1), 1, True),
+        (gaussian(25, 5), 1, False),
+    ],
 )
-def test_worst_regret_on_a_ball(width, radius, within):
-    X = gaussian(25, width)
-    log_s = shtarkov.regret(X, radius=radius, tol=1e-4).value
-    worst = Adversary(NMLPredictor(X, radius=radius), X, None, False, radius=radius).search(4)[0]
-    assert log_s - 0.05 < worst < log_s + within
+def test_worst_regret_on_a_ball(X, radius, intercept):
+    log_s = shtarkov.regret(X, radius=radius, intercept=intercept, tol=1e-3).value
+    predictor = NMLPredictor(X, intercept=intercept, radius=radius)
+    worst = Adversary(predictor, X, None, intercept, radius=radius).search(3)[0]
+    assert log_s - 0.05 < worst < log_s + 0.1 * (X.shape[1] + intercept)
+
+
+def test_money_with_an_intercept_needs_few_grids(monkeypatch):
+    X, builds, build = np.exp(gaussian(100, 2) / 2) * [800, 30_000], [], grid._build
+    monkeypatch.setattr(grid, "_build", lambda *plan: builds.append(plan) or build(*plan))
+    y = X @ [1 / 800, -1 / 30_000] > 0.2
+    regret = regret_on(NMLPredictor(X, 0.5, True), X, y, 0.5, True)
+    assert regret < shtarkov.regret(X, 0.5, intercept=True, tol=0.1, rng=0).value + 0.3
+    assert len(builds) < 30
+
+
+def test_a_look_ahead_that_refits_few_sites_ends_at_the_best_fit():
+    X, y = gaussian(600, 5) * [30, 1, 1, 1, 1], coin_flips(600)
+    predictor = NMLPredictor(X, 0.5)
+    predictor.play(y)
+    assert predictor._strategy._looked_ahead
+    least_loss = Problem.checked(X, 0.5, None, False).least_loss(y.astype(float))[0]
+    assert predictor._strategy._tables[0, -1, 0] == pytest.approx(-least_loss, abs=0.05)
 
 
 @pytest.mark.parametrize("width", [1, 6])
@@ -314,3 +342,17 @@ def test_bad_arguments_are_refused():
         NMLPredictor([1.0, math.nan], 0.5)
     with pytest.raises(shtarkov.LimitError, match="at most 200 weights"):
         NMLPredictor(gaussian(210, 201), 0.5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the size of the process from /proc")
+def test_running_out_of_memory_says_so():
+    script = """
+import resource, numpy as np, shtarkov
+X = np.random.default_rng(0).standard_normal((60, 2))
+shtarkov.NMLPredictor(X, 0.5)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**22, resource.getrlimit(resource.RLIMIT_AS)[1]))
+shtarkov.NMLPredictor(X, 0)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "MemoryError: this call" in result.stderr

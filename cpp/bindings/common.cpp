@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <future>
+#include <system_error>
 #include <thread>
 
 namespace shtarkov::bindings {
@@ -106,7 +107,22 @@ void run_released(int threads, const std::function<void()>& work) {
   }
 }
 
+// Left alone, these would read "std::bad_alloc" and "Resource temporarily unavailable".
+static void explain_exhaustion(std::exception_ptr failure) {
+  try {
+    if (failure) std::rethrow_exception(failure);
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(PyExc_MemoryError,
+                    "this call ran out of memory: allow the process more, or use a smaller table");
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::resource_unavailable_try_again) throw;
+    PyErr_SetString(PyExc_MemoryError,
+                    "this call could not start a thread: allow the process more memory or threads");
+  }
+}
+
 PYBIND11_MODULE(SHTARKOV_MODULE, module) {
+  py::register_local_exception_translator(explain_exhaustion);
   module.def("available_threads", &available_threads);
   for (auto bind : registered()) bind(module);
 }

@@ -32,17 +32,19 @@ const Registration predict_bindings([](py::module_& module) {
   module.def(
       "build_grid",
       [](const DesignArrays& arrays, const Array& labels, Index until, const Array& start,
-         double depth, double spacing, Index budget, int threads) {
+         double depth, double spacing, double blur, const OptionalArray& ball, Index budget,
+         int threads) {
         const Design design = view(arrays);
-        const GridPlan plan{seen(labels), until, start.data(), depth, spacing, budget};
+        const GridPlan plan{seen(labels), until,  start.data(), depth,
+                            spacing,      budget, blur,         ball ? ball->data() : nullptr};
         std::vector<double> table;
         run_released(threads, [&] { table = build_grid(design, plan); });
         const Index fields = Atoms::first_coordinate + design.dimension();
         const Index size = std::ssize(table) / fields;
         return to_array(std::move(table), {fields, size});
       },
-      "design"_a, "labels"_a, "until"_a, "start"_a, "depth"_a, "spacing"_a, "budget"_a,
-      "threads"_a);
+      "design"_a, "labels"_a, "until"_a, "start"_a, "depth"_a, "spacing"_a, "blur"_a, "ball"_a,
+      "budget"_a, "threads"_a);
 
   module.def(
       "equalize",
@@ -110,6 +112,27 @@ const Registration predict_bindings([](py::module_& module) {
         run_released(0, [&] { observe(design, seen(labels), sweep_of(sweep), sites); });
       },
       "design"_a, "labels"_a, "sweep"_a, "table"_a.noconvert());
+
+  module.def(
+      "look_ahead",
+      [](const DesignArrays& arrays, const Array& labels, const SweepFields& sweep, State table,
+         State outcomes) {
+        const Design design = view(arrays);
+        const SiteTable sites = sites_in(table);
+        double *both = outcomes.mutable_data(), one = 0;
+        run_released(0,
+                     [&] { one = look_ahead(design, seen(labels), sweep_of(sweep), sites, both); });
+        return one;
+      },
+      "design"_a, "labels"_a, "sweep"_a, "table"_a.noconvert(), "outcomes"_a.noconvert());
+
+  module.def(
+      "adopt_outcome",
+      [](const DesignArrays& arrays, Index t, const SweepFields& sweep, State table,
+         const Array& outcome) {
+        adopt_outcome(view(arrays), t, sweep_of(sweep), sites_in(table), outcome.data());
+      },
+      "design"_a, "t"_a, "sweep"_a, "table"_a.noconvert(), "outcome"_a);
 });
 
 }  // namespace shtarkov::bindings

@@ -88,8 +88,8 @@ class Whitening {
   SHTARKOV_INLINE Vector<D, T> operator()(const Vector<D, T>& x) const {
     Vector<D, T> y;
     for (int i = 0; i < D; ++i) {
-      y[i] = x[0] * r_[packed(i)];
-      for (int j = 1; j <= i; ++j) y[i] += x[j] * r_[packed(i, j)];
+      y[i] = x[0] * entry<T>(packed(i));
+      for (int j = 1; j <= i; ++j) y[i] += x[j] * entry<T>(packed(i, j));
     }
     return y;
   }
@@ -106,6 +106,12 @@ class Whitening {
   }
 
  private:
+  // In the precision of T.
+  template <class T>
+  SHTARKOV_INLINE auto entry(Index k) const {
+    return std::conditional_t<std::is_same_v<T, Pack<float>>, float, double>(r_[k]);
+  }
+
   Symmetric<D> r_{};
 };
 

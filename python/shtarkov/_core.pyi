@@ -176,6 +176,8 @@ def build_grid(
     start: Floats,
     depth: float,
     spacing: float,
+    blur: float,
+    ball: Floats | None,
     budget: int,
     threads: int,
 ) -> Floats: ...
@@ -188,6 +190,12 @@ def log_mean_sum(
     dimension: int, ambient: float, horizon: float, epsilon: float, tolerance: float, threads: int
 ) -> tuple[float, float]: ...
 def median_response(design: Design, table: Floats) -> float: ...
+def adopt_outcome(
+    design: Design, t: int, sweep: tuple[int, int, int], table: Floats, outcome: Floats
+) -> None: ...
+def look_ahead(
+    design: Design, labels: Floats, sweep: tuple[int, int, int], table: Floats, outcomes: Floats
+) -> float: ...
 def observe_atoms(atoms: Floats, rows: Floats, t: int, label: bool) -> None: ...
 def observe_sites(
     design: Design, labels: Floats, sweep: tuple[int, int, int], table: Floats

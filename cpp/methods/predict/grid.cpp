@@ -1,7 +1,9 @@
 #include "methods/predict/grid.hpp"
 
+#include <optional>
 #include <stdexcept>
 
+#include "methods/predict/ball_prior.hpp"
 #include "methods/predict/local_geometry.hpp"
 #include "methods/predict/mixture.hpp"
 
@@ -12,12 +14,15 @@ using Point = std::array<double, largest_grid_dimension>;
 
 // Standard deviations of the penalty by which the grid passes the farthest maximizer.
 constexpr double margin = 7.5;
+// Single precision serves while the Hessians' condition, about T over the least penalty, is below
+// this.
+constexpr double most_condition_in_single = 1e5;
 
 struct Node {
   Point w;
   double log_fit;
   PriorDensity prior;
-  double log_volume;
+  double volume = 1;
   // The packed LDL' factor of the resolution, as Factor keeps it. Entry (k, k) is the variance of
   // coordinate k, with those inside it integrated out and those outside it fixed.
   std::array<double, packed(largest_grid_dimension)> factor;
@@ -61,7 +66,8 @@ class GridBuilder {
     // The edge is the outermost layer: the log-likelihood falls this much in one step there.
     const double edge_width = std::min(plan_.spacing, 1.2) * std::sqrt(2 * plan_.depth);
     for (Index i = 0; const Node& node : nodes_) {
-      atoms.field(Atoms::log_weight)[i] = node.prior.log_jeffreys + node.log_volume + node.log_fit;
+      atoms.field(Atoms::log_weight)[i] =
+          node.log_fit + std::log(node.prior.jeffreys * node.volume);
       atoms.field(Atoms::factor)[i] = std::exp(node.prior.correction);
       atoms.field(Atoms::on_edge)[i] = node.log_fit < least_fit() + edge_width;
       for (int j = 0; j < d; ++j) atoms.coordinate(j)[i] = node.w[j];
@@ -168,8 +174,7 @@ class GridBuilder {
       if (i > 0 && i + 1 < count) {
         width *= std::max((8 - (at(i + 2) - at(i - 2)) / (2 * width)) / 6, 0.7);
       }
-      const double log_width = std::log(width);
-      for (Index n = slices[i].begin; n < slices[i].end; ++n) nodes_[n].log_volume += log_width;
+      for (Index n = slices[i].begin; n < slices[i].end; ++n) nodes_[n].volume *= width;
     }
   }
 
@@ -181,16 +186,44 @@ class GridBuilder {
   double best_fit_ = -HUGE_VAL;
 };
 
-template <int D>
-GridBuilder::Evaluate evaluator(const Design& design, const GridPlan& plan) {
-  return [geometry = LocalGeometry<D>(design, plan.labels, plan.until)](Node& node,
-                                                                        double least_fit) mutable {
+template <int D, class S>
+GridBuilder::Evaluate evaluator_in(const Design& design, const GridPlan& plan) {
+  LocalGeometry<D, S> geometry(design, plan.labels, plan.until, plan.blur);
+  std::optional<BallPrior<D>> ball;
+  if (plan.ball) ball.emplace(plan.ball, 2 / std::sqrt(double(design.size)));
+  return [geometry = std::move(geometry), ball](Node& node, double least_fit) mutable {
     Vector<D> w;
     std::copy_n(node.w.begin(), D, w.begin());
     node.log_fit = geometry.log_fit(w);
-    std::ranges::copy(geometry.resolution(w).entries, node.factor.begin());
-    if (node.log_fit >= least_fit) node.prior = geometry.prior(w);
+    Symmetric<D> resolution = geometry.resolution(w);
+    if (ball) {
+      const Vector<D> nearest = ball->nearest(w);
+      const Whitening<D> whiten = geometry.whitening(nearest, ball->least_curvature);
+      const auto local = ball->at(w, nearest, whiten);
+      node.log_fit += local.log_falloff;
+      resolution = combine(1, resolution, 1, local.resolution);
+      if (node.log_fit >= least_fit) node.prior = geometry.prior(whiten);
+      node.prior.jeffreys *= local.bump;
+    } else if (node.log_fit >= least_fit) {
+      node.prior = geometry.prior(geometry.whitening(w));
+    }
+    Factor<double, D> factor(D);
+    std::ranges::copy(resolution, factor.entries.begin());
+    factor.decompose();
+    std::ranges::copy(factor.entries, node.factor.begin());
   };
+}
+
+template <int D>
+GridBuilder::Evaluate evaluator(const Design& design, const GridPlan& plan) {
+  // A ball holds the weights about as a penalty with its metric does. An intercept has neither.
+  double least = HUGE_VAL;
+  for (int j = 0; j < D; ++j) {
+    const double held = design.weights.metric[j] + (plan.ball ? plan.ball[j] : 0);
+    if (held > 0) least = std::min(least, held);
+  }
+  const bool single = double(design.size) < most_condition_in_single * least;
+  return single ? evaluator_in<D, float>(design, plan) : evaluator_in<D, double>(design, plan);
 }
 
 }  // namespace

@@ -21,6 +21,10 @@ struct GridPlan {
   double depth;                    // covers the fits within this many nats of the best
   double spacing;                  // in standard deviations
   Index budget;                    // of points visited
+  // No step is refined below about this share of |w|. The grid then samples the rows' boundaries
+  // instead of resolving them.
+  double blur = 0;
+  const double* ball = nullptr;  // if given, the prior suits the weights with ball.w^2 <= 1
 };
 
 // The table of an Atoms, weighted by prior and likelihood; empty if the budget does not suffice.

@@ -46,4 +46,14 @@ double predict(const Design& design, Index t, const SiteTable& table);
 void observe(const Design& design, std::span<const double> labels, const Sweep& sweep,
              const SiteTable& table);
 
+// After predict(), takes in each label of the next row. It writes what changes to the two tables of
+// `outcomes`, and gives the probability of the label 1 by the ratio of their sums. The errors of
+// the sums then cancel from one round to the next, and the last sum is exp F.
+double look_ahead(const Design& design, std::span<const double> labels, const Sweep& sweep,
+                  const SiteTable& table, double* outcomes);
+
+// Takes in the label of row t, from its table of the look ahead with this sweep.
+void adopt_outcome(const Design& design, Index t, const Sweep& sweep, const SiteTable& table,
+                   const double* outcome);
+
 }  // namespace shtarkov

@@ -60,11 +60,12 @@ def _name_the_strategy(state: State) -> State:
         strategy["kind"] = "propagation"
         _keep_the_bayesian_mixture(strategy)
     elif "_atoms" in strategy:
-        strategy |= (
-            {"kind": "moving grid", "_waived": 0.0}
-            if "_until" in strategy
-            else {"kind": "fixed grid"}
-        )
+        strategy["kind"] = "moving grid" if "_until" in strategy else "fixed grid"
+        if "_until" in strategy:
+            spacing = (0.6, 0.9, 1.4, 1.7)[len(strategy["_design"]["metric"]) - 1]
+            first = (strategy.pop("_first_until"), 0.0, strategy["_depth"])
+            strategy |= {"_spacing": spacing, "_ball": None, "_first": first, "_blur": 0.0}
+            strategy |= {"_one": 0.5, "_chance": 1.0, "_edge_share": 2e-3}
     else:
         strategy["kind"] = "exact" if "_levels" in strategy else "coin"
     return state
@@ -77,7 +78,8 @@ def _keep_the_bayesian_mixture(strategy: State) -> None:
     (size, rank), refits = strategy["_design"]["rows"].shape, strategy.pop("_refits")
     padding = ((0, rank * (rank + 1) // 2 + 2 * size + 3), (0, 0))
     strategy["_prior"] = np.pad(strategy["_prior"], padding)
-    strategy["_table"], strategy["_outcomes"] = np.pad(strategy.pop("_posteriors"), padding), []
+    strategy["_tables"] = np.pad(strategy.pop("_posteriors"), padding)[None]
+    strategy["_looked_ahead"] = strategy["_unsettled"] = False
     strategy["_effort"] = dict(least=refits, most=refits, early=0, looks_ahead=False, stride=0)
 
 

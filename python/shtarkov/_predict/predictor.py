@@ -18,8 +18,6 @@ from shtarkov._predict.strategy import Strategy
 from shtarkov._regret.problem import Problem
 from shtarkov._regret.rank_bound import rank_exceeds
 
-# A penalty that is waived inside the ball is best somewhat stiffer than one that is not.
-_BALL_STIFFENING = 1.5
 _TOO_MANY_WEIGHTS = (
     f"the rank of X is too high: NMLPredictor serves at most {propagation.MAX_RANK} weights on "
     f"more than {exact.MAX_ROWS} rows. Keep fewer columns"
@@ -123,6 +121,9 @@ class NMLPredictor(Stored):
         """Reveal the next label: 1 or True for the positive class; 0, -1 or False for the other."""
         positive = as_label(label, self._played)
         self.predict()
+        self._reveal(positive)
+
+    def _reveal(self, positive: float) -> None:
         self._labels[self._played] = positive
         self._played += 1
         self._probability = None
@@ -140,7 +141,7 @@ class NMLPredictor(Stored):
         probabilities = np.empty(self.horizon)
         for t, label in enumerate(labels.tolist()):
             probabilities[t] = self.predict()
-            self.update(label)
+            self._reveal(label)
         return probabilities
 
     def reset(self) -> None:
@@ -223,18 +224,13 @@ def _choose(problem: Problem) -> Strategy:
         return exact.Exact(problem)
     design = unit_design(problem)
     rank = len(design.metric)
+    if rank == 0:
+        return _Coin()
     if rank > propagation.MAX_RANK:
         raise LimitError(_TOO_MANY_WEIGHTS)
     if rank > grid.MAX_RANK:
         return propagation.Propagation(design, problem.data.intercept)
-    if design.ball:
-        # On a ball, F is at most the F of any penalty plus that penalty's value on the boundary.
-        multiplier = _BALL_STIFFENING * propagation.ball_multiplier(design, problem.data.intercept)
-        penalized = Design(design.rows, multiplier * design.metric, False)
-        return grid.grid_strategy(penalized, problem.data.intercept, waived=multiplier / 2)
-    if rank == 0:
-        return _Coin()
     strategy = grid.grid_strategy(design, problem.data.intercept)
-    if strategy.method == "moving grid" and separable.serves(design):
+    if strategy.method == "moving grid" and not design.ball and separable.serves(design):
         return separable.GridAndCones(design, problem.data.intercept)
     return strategy

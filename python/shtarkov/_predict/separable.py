@@ -16,9 +16,9 @@ from shtarkov._predict.mixing import with_least_penalty
 # By rank: the largest typical margin of the grid, over T. Labelings that are all but separable
 # need it; beyond, the grid would spend its weight on those that the cones' atoms serve.
 _GRID_MARGIN = {2: 22.0, 3: 3.0}
-# An atom adds what the grid lacks: nearly 1 for the narrowest cone, and less in proportion to its
-# width, at this rate by rank. bench.prediction_regret measures what these were chosen by.
-_NARROWEST_WEIGHT, _WIDTH_DISCOUNT = 0.9, {2: 4.0, 3: 1.0}
+# An atom adds what the grid lacks: nearly 1 for the narrowest cone, and less by a power of its
+# width. The rate and the power, by rank, are fitted to what the grid gives cones of Gaussian rows.
+_NARROWEST_WEIGHT, _WIDTH_DISCOUNT = 0.9, {2: (2.0, 3), 3: (0.5, 1)}
 _MOST_MARGINS = 3 * 10**7  # cones times rows
 _TIE = 1e-11  # a cosine that rounding cannot tell from zero
 _LEAST_MARGIN = 15.0  # of an atom on its own labeling, which it then fits to 1e-6
@@ -39,9 +39,10 @@ class GridAndCones:
     def __init__(self, design: Design, intercept: bool) -> None:
         size, rank = design.rows.shape
         largest_margin = _GRID_MARGIN[rank] * size
-        self._grid = grid.MovingGrid(with_least_penalty(design, intercept, largest_margin), 0.0)
+        self._grid = grid.MovingGrid(with_least_penalty(design, intercept, largest_margin))
         centres, margins = cone_centres(design.rows)
-        weights = _NARROWEST_WEIGHT / (1 + _WIDTH_DISCOUNT[rank] * margins / np.median(margins))
+        rate, power = _WIDTH_DISCOUNT[rank]
+        weights = _NARROWEST_WEIGHT / (1 + rate * margins / np.median(margins)) ** power
         points = centres * (_LEAST_MARGIN / margins[:, None])
         self._cones = grid.FixedGrid(design, grid.table_of_atoms(points, weights))
         mass = float(weights.sum())
