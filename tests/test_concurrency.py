@@ -224,3 +224,23 @@ def test_the_bar_shows_in_a_terminal_after_two_seconds_and_never_in_a_log():
         log = pool.submit(shown, *os.pipe(), 3.5)
     assert early.result() == log.result() == b""
     assert b"%|" in late.result()
+
+
+def test_a_cap_on_memory_gives_an_answer_or_an_error_and_never_ends_the_process():
+    """The caps leave room for no thread's stack, for one, and for some of the eight."""
+    script = """
+import resource
+X = rows(2000, 40)
+y = X[:, 0] > rows(2000, 1)[::-1, 0]
+expected = shtarkov.infer(X, y, threads=1).low
+for megabytes in 1, 12, 30:
+    if os.fork() == 0:
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + megabytes * 2**20,) * 2)
+        try:
+            os._exit(not (shtarkov.infer(X, y, threads=8).low == expected).all())
+        except MemoryError as error:
+            os._exit("bad_alloc" in str(error))
+    assert os.wait()[1] == 0, megabytes
+"""
+    run(script)

@@ -1,7 +1,10 @@
 #include "parallel/parallel.hpp"
 
 #include <algorithm>
+#include <system_error>
+#include <thread>
 #include <utility>
+#include <vector>
 
 #if defined(_OPENMP)
 #include <omp.h>
@@ -10,7 +13,21 @@
 namespace shtarkov {
 namespace {
 thread_local const std::atomic<bool>* stop_flag = nullptr;
+
+// OpenMP ends the process if it cannot start a thread, as under a limit on memory. So before this
+// thread's pool grows, the same number of threads are tried.
+[[maybe_unused]] int startable(int threads) {
+  thread_local int pool = 1;
+  std::vector<std::thread> tried;
+  tried.reserve(std::max(threads - pool, 0));
+  try {
+    for (; pool < threads; ++pool) tried.emplace_back([] {});
+  } catch (const std::system_error&) {
+  }
+  for (std::thread& thread : tried) thread.join();
+  return std::min(pool, threads);
 }
+}  // namespace
 
 StopScope::StopScope(const std::atomic<bool>* flag) : outer_(std::exchange(stop_flag, flag)) {}
 StopScope::~StopScope() { stop_flag = outer_; }
@@ -30,11 +47,12 @@ int available_threads() {
 void parallel_for(Index count, [[maybe_unused]] int threads,
                   const std::function<void(Index)>& task) {
 #if defined(_OPENMP)
-  if (threads > 1 && count > 1) {
+  threads = int(std::min<Index>(threads, count));
+  if (threads > 1 && (threads = startable(threads)) > 1) {
     const std::atomic<bool>* flag = stop_flag;
     std::atomic<bool> failed = false;
     std::exception_ptr failure;
-#pragma omp parallel for schedule(dynamic) num_threads(int(std::min<Index>(threads, count)))
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
     for (Index i = 0; i < count; ++i) {
       if (failed.load(std::memory_order_relaxed)) continue;
       try {
