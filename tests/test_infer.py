@@ -293,6 +293,8 @@ def test_bad_input_is_named():
     for names, message in [("sight", "site"), ([], "no name"), ("copy", "copy is aliased")]:
         with pytest.raises(ValueError, match=message):
             infer(X.assign(copy=X.age), y).test(names)
+    with pytest.raises(ValueError, match="values, not its name"):
+        infer(X, "treated")
     with pytest.raises(ValueError, match="no coefficient"):
         infer(np.zeros((4, 2)), [0, 1, 0, 1], intercept=False)
     with pytest.raises(LimitError, match="at most 500"):

@@ -116,6 +116,10 @@ def read_column(values: Any, argument: str) -> NDArray[Any] | Factor:
         if comes_from("pandas", ["DataFrame"], values):
             return read_column(values.iloc[:, 0], argument)
         cells = cells[:, 0]
+    if isinstance(values, str):
+        raise ValueError(
+            f"{argument} takes a column's values, not its name: pass table[{values!r}]"
+        )
     if cells.ndim != 1:
         raise ValueError(f"{argument} must be one column, but its shape is {cells.shape}")
     if cells.dtype.kind == "S":

@@ -174,7 +174,9 @@ def diagnose(
     ('large-noise', True)
     """
     if (level := as_positive(level, "level")) > 0.999:
-        raise ValueError(f"level must be a probability of at most 0.999, not {level}")
+        raise ValueError(
+            f"level must be a probability of at most 0.999, such as 0.95, not {level:g}"
+        )
     counts: dict[str, Any] = {
         "sample_weight": sample_weight,
         "trials": trials,

@@ -34,8 +34,8 @@ class Cells(NamedTuple):
         for name, column in zip(data.encoding.names, rows.X.T, strict=True):
             if (grid := _on_grid(column, data.intercept)) is None:
                 raise LimitError(
-                    f"method='exact' needs columns of evenly spaced values, and {name!r} is "
-                    "continuous: no other labels share its sum, so conditioning on it leaves "
+                    f"method='exact' needs columns of evenly spaced values, and column {name!r} "
+                    "is continuous: no other labels share its sum, so conditioning on it leaves "
                     "nothing. Round it to a few values, or use method='firth'"
                 )
             grids.append(grid)
