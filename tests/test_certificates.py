@@ -82,6 +82,15 @@ def test_a_huge_code_beside_a_column_of_counts_makes_no_false_ties():
     equal(shtarkov.regret(X, 0, intercept=True), truth)
 
 
+def test_repeated_rows_beside_a_huge_code_are_as_their_counts():
+    X = np.array([[1e13, 0], [1e13, 3], [0.25, 2], [0.5, 2], [0.75, 1]])
+    trials = [1, 1, 1, 1, 70]
+    equal(
+        shtarkov.regret(X.repeat(trials, axis=0), 0, intercept=True, method="count"),
+        shtarkov.regret(X, 0, intercept=True, trials=trials, method="count"),
+    )
+
+
 def test_columns_that_share_a_huge_code_are_not_taken_for_one():
     X = default_rng(0).normal(size=(8, 2))
     X[0] = 3e13

@@ -8,11 +8,11 @@ constexpr double split_ratio = 1e3;
 constexpr double tiny_row = 1e-6;
 constexpr Index sampled_rows = 512;
 constexpr double least_unit = 1e-300;  // stands in for the size of a column of zeros
-// Among thousands of labelings, some boundary passes a pair of rows at 1e-4 of their distance. Rows
-// nearer than this would then come too close to tie_resolution.
-constexpr double near_tie = 1e-8;
-// A longer table has such pairs by chance, and its sum is not taken labeling by labeling.
-constexpr Index most_rows_with_near_ties = 64;
+// Among thousands of labelings, some boundary passes a row at about the square of the least gap.
+// Below this gap, that comes too close to tie_resolution.
+constexpr double near_tie = 1e-6;
+// A column with more values has such gaps by chance, and its sum is not taken labeling by labeling.
+constexpr std::size_t most_values_with_near_ties = 64;
 
 // Between a column's distinct values, in its unit.
 std::vector<double> gaps_of(const Rows<double>& X, int j, double unit) {
@@ -52,7 +52,7 @@ Scales find_scales(const Rows<double>& X, bool intercept) {
     const double range = intercept ? highest[j] / unit[j] - lowest[j] / unit[j] : 1;
     const std::vector<double> gaps = gaps_of(X, j, unit[j]);
     if (range > split_ratio * usual_range(gaps)) scales.split_columns.push_back(j);
-    scales.near_ties |= X.size <= most_rows_with_near_ties &&
+    scales.near_ties |= gaps.size() < most_values_with_near_ties &&
                         std::ranges::any_of(gaps, [](double gap) { return gap < near_tie; });
   }
   for (Index t = 0; t < X.size; ++t) {

@@ -12,8 +12,7 @@ struct Scales {
   std::vector<int> split_columns;
   bool tiny_rows = false;       // some row is under the rounding of sums over the others
   bool hidden_entries = false;  // some nonzero entry is under the rounding of its column's largest
-  bool near_ties =
-      false;  // in a short table, two entries differ by very little of their column's largest
+  bool near_ties = false;       // a column of few values has two that are very close
 };
 
 Scales find_scales(const Rows<double>& X, bool intercept);

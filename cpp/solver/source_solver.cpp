@@ -20,6 +20,8 @@ constexpr double extended_tie_ridge = 1e-26;
 constexpr double near_tie_resolution = 4e-16;
 // An interval wider than this could not tell that a tie had been broken.
 constexpr double largest_error_to_close = 0.02;
+// On more rows than this, near ties alone are not worth the time of double-double precision.
+constexpr Index most_extended_rows = 256;
 // A solve that needs more than this in double precision is going nowhere.
 constexpr int most_double_evaluations = 150;
 
@@ -138,7 +140,8 @@ struct SourceSolver::State {
                  design.source.intercept),
         tied_coordinates(ties ? rows.columns : design.source.intercept),
         resolution(design.source.near_ties ? near_tie_resolution : tie_resolution),
-        needs_extended(ties && (design.source.nearly_redundant || design.source.near_ties)),
+        needs_extended(ties && (design.source.nearly_redundant ||
+                                (design.source.near_ties && design.size <= most_extended_rows))),
         acceptable(tolerance + largest_rounding),
         plain(rows,
               {machine_epsilon<double> * (4 + std::sqrt(double(rows.size)) / 4), true,
