@@ -33,10 +33,15 @@ _BRIEF_TRY = 1.0
 _LONG_RUN_FACTOR = 10  # on the budget of a run with a checkpoint or an executor
 # Shares of the error: for the slices' own integrals, and for the interpolation between them.
 _SLICE_SHARE, _INTERPOLATION_SHARE = 0.6, 0.3
+_LEAST_SLICE_TOL = 0.1  # of the whole's, so that a poor guess of a slice's weight costs little
+_SPLIT_SHARE = 0.3  # of the worst gap's error: gaps above it get a new slice in the same round
+_PROBES = 4  # slices whose cost is forecast, evenly spaced in log k
+_ROUNDING_MARGIN = 4  # the default tol, over the rounding of nearly collinear columns
+_DECLINED_SECONDS = 3 * _LONGEST_UNASKED  # compute() declines at once; this ranks the method last
 
 
 def default_tol(problem: Problem) -> float:
-    return max(DEFAULT_TOL, 4 * problem.rounding)
+    return max(DEFAULT_TOL, _ROUNDING_MARGIN * problem.rounding)
 
 
 def obstacle(problem: Problem) -> str | None:
@@ -56,11 +61,10 @@ def obstacle(problem: Problem) -> str | None:
 
 
 def predicted_seconds(problem: Problem, tol: float) -> float:
-    # Past this, compute() declines at once; the figure only has to rank the method last.
     seconds = _forecast_seconds(
         Workload.of(problem, Runner(threads=1), math.inf), _goal(problem, tol)
     )
-    return min(seconds, 3 * _LONGEST_UNASKED)
+    return min(seconds, _DECLINED_SECONDS)
 
 
 def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
@@ -109,7 +113,7 @@ def _forecast_seconds(work: Workload, tol: float) -> float:
     ones = first_slices(work.size)
     if len(ones) == 0:
         return 0.0
-    probes = sorted({round(int(ones[-1]) ** (i / 3)) for i in range(4)})
+    probes = sorted({round(int(ones[-1]) ** (i / (_PROBES - 1))) for i in range(_PROBES)})
 
     def at_every_slice(probed: list[float]) -> Floats:
         return np.exp(np.interp(np.log(ones), np.log(probes), np.log(probed)))
@@ -146,7 +150,7 @@ def _slice_tols(work: Workload, ones: Integers, sizes: Floats, tol: float) -> Fl
     # A slice that happens to weigh little in the sum still guides the interpolation.
     importance = np.maximum(np.abs(guess.sensitivities), sizes * np.gradient(np.r_[0, ones])[1:])
     shares: Floats = _SLICE_SHARE * tol * (guess.total + 2) / (len(ones) * importance)
-    return shares.clip(0.1 * tol, _COARSEST)
+    return shares.clip(_LEAST_SLICE_TOL * tol, _COARSEST)
 
 
 def _sliced_estimates(work: Workload, tol: float) -> Iterator[tuple[float, float]]:
@@ -175,7 +179,7 @@ def _sliced_estimates(work: Workload, tol: float) -> Iterator[tuple[float, float
                 plan = slices[i].error / 2, slices[i].value
                 slices[i] = Integral(InitialRule.of(work, int(ones[i]), *plan))
             continue
-        for i in np.flatnonzero(between >= 0.3 * between.max())[::-1]:
+        for i in np.flatnonzero(between >= _SPLIT_SHARE * between.max())[::-1]:
             left, right, middle = slices[i], slices[i + 1], int(ones[i] + ones[i + 1]) // 2
             plan = math.sqrt(left.tol * right.tol), math.sqrt(left.value * right.value)
             slices.insert(i + 1, Integral(InitialRule.of(work, middle, *plan)))

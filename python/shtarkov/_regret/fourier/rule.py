@@ -8,6 +8,7 @@ import numpy as np
 from shtarkov._base.types import Floats
 from shtarkov._regret.fourier.initial_rule import (
     LEAST_RINGS,
+    SHARP_STRETCH,
     SMOOTH_SHARPNESS,
     InitialRule,
     sharp_window,
@@ -34,9 +35,21 @@ _LEAST_VALUE = 1e-3  # of the normal approximation; a coarse rule may even be ne
 # The bias over the change from each narrower window, the nearest first. bench.fourier_errors
 # checks these margins.
 _BIAS_MULTIPLES = (6, 3, 1)
-_WIDE_MARGIN = 8
+_STRETCHED_LAST_MULTIPLE = 0.5  # stretched windows have low orders, so the last differs far more
+_WIDE_MARGIN = 8  # on the bias, where it falls or oscillates too slowly for the windows to show it
+# The bias that a unit of kurtotic mass is found to leave: a factor, and the linear and quadratic
+# terms of its fall in the log, as the root of the sharpness grows.
+_KURTOTIC_BIAS, _KURTOTIC_FALL, _KURTOTIC_BEND = 40, 1.5, 0.1
 _BIAS_DECAY = 2.6  # the bias falls about as exp(-this * sqrt(sharpness))
 _MARGIN_ROUNDING = 1e-15  # of x.w over |x| |w|: that of the basis, and that of the product
+_RINGS_PER_SPIKE = 1.5  # in a spike's width, so that neither of two rules can miss it
+_FREQUENCIES = (0.92, 0.96, 1)  # of the Nyquist frequency, where the radial spectrum is read
+_ROUNDING_DOWN = 0.4  # of a ring, so that `_finer` returns to the neighbours' rule and not past it
+# A spread that grows by this ratio from one order to the next comes from the normal bulk, not from
+# spikes, and calls for a wider window.
+_BULK_RATIO, _STRETCH_GROWTH = 5, 1.5
+_LEAST_SHARPENING = 0.5  # of the root of the sharpness; less would not repay the restart
+_STEP_OFFSET, _STEP_POWER = 6, 0.35  # the radial step falls as (offset + sharpness)^-power
 
 
 class Errors(NamedTuple):
@@ -99,7 +112,7 @@ class Integral:
         rate = shells.rate(t)
         spikes = (1 + np.minimum(rate, shells.size)) ** (shells.rank - 1)
         spiky = np.interp(t, pilot.t, pilot.sums.discreteness) * spikes > self.tol * self._scale
-        least = spiky * 1.5 * math.sqrt(1 + self._window.sharpness) * rate
+        least = spiky * _RINGS_PER_SPIKE * math.sqrt(1 + self._window.sharpness) * rate
         rings = np.ceil(np.maximum(np.interp(t, pilot.t, rings), least))
         self._assess(self._two_levels(t, rings, np.interp(t, pilot.t, pilot.node_seconds)))
 
@@ -137,7 +150,7 @@ class Integral:
             np.maximum(changes[2:], changes[:-2]), changes[1:-1]
         )
         # The spectrum at pi is the change from doubling the step; nearby, it cannot also vanish.
-        phases = np.outer([0.92, 0.96, 1], np.pi * np.arange(len(levels.t)))
+        phases = np.outer(_FREQUENCIES, np.pi * np.arange(len(levels.t)))
         radial = self._step * np.abs((np.exp(1j * phases) * levels.values[:, 0]).sum(axis=1)).max()
         self._spread = np.abs(totals[1:] - totals[0])
         inner = self._allowance * (self._shells.end - self._shells.start)
@@ -150,14 +163,16 @@ class Integral:
     def _window_bias(self) -> float:
         """The bias oscillates with the order, so any one difference may be small by chance."""
         _, stretch, sharpness = self._window
-        bias = float((self._spread * _BIAS_MULTIPLES * (1, 1, 1 if stretch == 1 else 0.5)).max())
+        last = 1 if stretch == 1 else _STRETCHED_LAST_MULTIPLE
+        bias = float((self._spread * _BIAS_MULTIPLES * (1, 1, last)).max())
         if self._shells.work.two_scales:  # the bias then falls only as a power of the sharpness
             return _WIDE_MARGIN * bias
         # Where few rows carry the curvature it oscillates slowly, and all three may be. That calls
         # for a wider margin, up to what such mass is found to leave at this sharpness. It
         # is less in more dimensions, where the same kurtosis is spread over more rows.
-        excess = math.sqrt(sharpness) - 0.5
-        likely = 40 * self._kurtotic_mass * math.exp(-1.5 * excess - 0.1 * excess * excess)
+        excess = math.sqrt(sharpness) - math.sqrt(SMOOTH_SHARPNESS)
+        fall = math.exp(-_KURTOTIC_FALL * excess - _KURTOTIC_BEND * excess * excess)
+        likely = _KURTOTIC_BIAS * self._kurtotic_mass * fall
         return min(max(bias, likely / self._shells.rank**3), _WIDE_MARGIN * bias)
 
     def _refine_angles(self, tolerated: float) -> None:
@@ -178,7 +193,7 @@ class Integral:
             (field[1:] + field[:-1]) / 2
             for field in (self._levels.t, self._levels.rings, self._levels.node_seconds)
         )
-        added = self._two_levels(t, np.ceil(rings / self._growth - 0.4), node_seconds)
+        added = self._two_levels(t, np.ceil(rings / self._growth - _ROUNDING_DOWN), node_seconds)
         between = np.arange(1, len(t) + 1)
         self._step /= 2
         pairs = zip(self._levels, added, strict=True)
@@ -186,10 +201,10 @@ class Integral:
 
     def _sharpen(self) -> None:
         _, stretch, before = self._window
-        # A spread that falls steeply with the order comes from the normal bulk, not from spikes.
-        stretch = max(stretch * (1.5 if self._spread[2] > 5 * self._spread[1] else 1), 3)
+        from_bulk = self._spread[2] > _BULK_RATIO * self._spread[1]
+        stretch = max(stretch * (_STRETCH_GROWTH if from_bulk else 1), SHARP_STRETCH)
         excess = math.log(self.errors.window / (_SHARPENED_SHARE * self.tol))
-        after = (math.sqrt(before) + max(excess / _BIAS_DECAY, 0.5)) ** 2
+        after = (math.sqrt(before) + max(excess / _BIAS_DECAY, _LEAST_SHARPENING)) ** 2
         self._window = sharp_window(self.tol, after, stretch)
         self._step *= _step_ratio(before, after)
         self._restart()
@@ -197,4 +212,4 @@ class Integral:
 
 def _step_ratio(before: float, after: float) -> float:
     """A sharper window has finer features in w."""
-    return math.pow((6 + before) / (6 + after), 0.35)
+    return math.pow((_STEP_OFFSET + before) / (_STEP_OFFSET + after), _STEP_POWER)

@@ -16,14 +16,26 @@ from shtarkov._run.shards import Job, Runner
 # The layout of Shell and ShellSum in cpp/methods/fourier/fourier.hpp.
 _AXES = 4
 _WINDOWS = 4
-_SHARD_SECONDS = 0.02
+_SHARD_SECONDS = 0.02  # a dearer shell is split, so that threads and checkpoints share it
 _SHELL_ROUNDING = 1e-9  # relative
-_CALL_SECONDS = 1e-4
-_MAX_SHELLS = 500_000
+_CALL_SECONDS = 1e-4  # of one call of the core
+_MAX_SHELLS = 500_000  # bounds the memory of the table of shells
 # The width in t of the bend that makes the integrand vanish smoothly at the origin.
 _BEND = 0.3
 _INNER_SHARE = 0.1  # of the error, for the integrals over z
+_RADIUS_UNIT = 1.5  # the radii turn from linear to geometric growth about here
+# The first shell's mass falls as its radius to the rank, and is this many nats below the depth.
+_ORIGIN_MARGIN = 8
+# An axis levels off at a multiple of the radius where the penalty passes the depth by a margin.
+_PENALTY_MARGIN, _LEVEL_MULTIPLE = 4, 1.3
+_LAST_GROWTH = 0.8  # the last shell's slowest axis, before it is levelled, in units of that level
+# On a thin shell only rows near the boundary matter, and their margins follow the second axis.
+_THIN_RATE, _THIN_LEAST_RATE = 2, 10
+# Each further angle of the product rule has about 2 / pi of the rings, and more if they are few.
+_RING_SHARE, _FEW_RINGS_EXCESS = 0.64, 0.75
 _PILOT_STEP = 0.25
+# A shell with axes further apart than this ratio has its mass near the poles, and needs more rings.
+_THIN_RATIO, _THIN_PILOT_RINGS, _PILOT_RINGS = 4, 8.0, 3.0
 _TWO_SCALES = 15  # a Gaussian column has a ratio of about 7
 _ROWS_FOR_QUANTILES = 1000
 _PILOT_POINT_SECONDS, _PILOT_ROW_SECONDS = 1e-6, 6e-9
@@ -111,7 +123,11 @@ class Workload:
 
 
 def _has_two_scales(problem: Problem) -> bool:
-    """Does a quarter of some column lie in a range far narrower than the whole?"""
+    """Does a quarter of some column lie in a range far narrower than the whole?
+
+    The window's bias shows at a ratio of tens, and depends on the rows' counts. `Scales` looks for
+    the ratios of thousands that trouble rounding, among distinct values, and would miss these.
+    """
     X, total = problem.data.X, problem.data.total
     places = np.arange(0, total, 1 + total // _ROWS_FOR_QUANTILES)
     if problem.data.counts is not None:
@@ -149,16 +165,17 @@ class Shells:
         penalties = work.design.metric[int(work.intercept) :] * self.size
         self.rank = len(penalties)
         self._rates = 1 / np.sqrt(1 + penalties)
-        self._levelling = np.sqrt(penalties / (2 * (depth + self.rank + 4))) / 1.3
-        self.start = -_BEND * math.log((depth + 8) / self.rank)
-        self.end = math.asinh(0.8 / float((self._levelling * self._rates).min()))
+        reach = depth + self.rank + _PENALTY_MARGIN
+        self._levelling = np.sqrt(penalties / (2 * reach)) / _LEVEL_MULTIPLE
+        self.start = -_BEND * math.log((depth + _ORIGIN_MARGIN) / self.rank)
+        self.end = math.asinh(_LAST_GROWTH / float((self._levelling * self._rates).min()))
 
     def radii(self, t: Floats) -> tuple[Floats, Floats]:
         """The semi-axes, for columns with mean square 1, and their derivatives in t."""
         fall = np.exp(-t / _BEND)
         bent = _BEND * np.logaddexp(0, t / _BEND - fall)
         bent_slope = (1 + fall) / (1 + np.exp(fall - t / _BEND))
-        grown = 1.5 * np.sinh(bent)[:, None] * self._rates
+        grown = _RADIUS_UNIT * np.sinh(bent)[:, None] * self._rates
         shrink = 1 / (1 + (grown * self._levelling) ** 2)
         radii = grown * np.sqrt(shrink)
         return radii, radii * shrink * (bent_slope / np.tanh(bent))[:, None]
@@ -166,7 +183,9 @@ class Shells:
     def rate(self, t: Floats) -> Floats:
         """About how fast the margins that matter change along a shell, per radian."""
         radii = self.radii(t)[0]
-        return np.minimum(radii[:, 0], 2 * radii[:, min(1, self.rank - 1)] + 10)
+        return np.minimum(
+            radii[:, 0], _THIN_RATE * radii[:, min(1, self.rank - 1)] + _THIN_LEAST_RATE
+        )
 
     def largest_margins(self, t: Floats) -> Floats:
         """A bound on |x| |w| over the rows and each shell. The rows are sorted by length."""
@@ -175,7 +194,8 @@ class Shells:
 
     def nodes(self, rings: Floats) -> Floats:
         """About how many points the core's rule has on a shell."""
-        half = rings ** (self.rank - 1) * (0.64 + 0.75 / np.sqrt(rings)) ** max(self.rank - 2, 0)
+        share = _RING_SHARE + _FEW_RINGS_EXCESS / np.sqrt(rings)
+        half = rings ** (self.rank - 1) * share ** max(self.rank - 2, 0)
         return np.asarray(half * (2 if self.ones else 1))
 
     def positions(self, step: float) -> Floats:
@@ -189,9 +209,9 @@ class Shells:
 
     def pilot(self, allowance: float, window: Window, step: float = _PILOT_STEP) -> Pilot:
         t = self.positions(step)
-        # On a long, thin shell the mass is near the poles.
         radii = self.radii(t)[0]
-        rings = np.where(radii[:, 0] > 4 * radii[:, min(1, self.rank - 1)], 8.0, 3.0)
+        thin = radii[:, 0] > _THIN_RATIO * radii[:, min(1, self.rank - 1)]
+        rings = np.where(thin, _THIN_PILOT_RINGS, _PILOT_RINGS)
         node_seconds = _PILOT_POINT_SECONDS + _PILOT_ROW_SECONDS * len(self.work.counts)
         sums = self.integrate(t, rings, allowance, window, node_seconds, pilot=True)
         return Pilot(t, sums, sums.seconds / self.nodes(rings))

@@ -13,6 +13,9 @@ Integers = NDArray[np.intp]
 _STENCIL = 8  # slices in one local interpolation
 _SPACING = 0.5  # in the log odds of k / T
 _FEWEST_TO_INTERPOLATE = 32  # rows; with fewer, the spacing would take nearly every k
+_EDGE_SLICES = 5  # the first values of k are all taken, since the slices bend most there
+_CORNER_WIDTH = 2  # in log odds: rounds the corner of their absolute value at k = T / 2
+_ERROR_MARGIN = 3  # on the miss when a slice is predicted from its neighbours
 
 
 class SliceSum(NamedTuple):
@@ -29,7 +32,7 @@ def first_slices(size: int) -> Integers:
         return np.arange(1, size // 2 + 1)
     span = math.log(size - 1)
     odds = np.exp(np.linspace(0, span, math.ceil(span / _SPACING) + 1))
-    wanted = np.r_[1:6, np.round(size / (1 + odds))].astype(np.intp)
+    wanted = np.r_[1 : _EDGE_SLICES + 1, np.round(size / (1 + odds))].astype(np.intp)
     return np.array(sorted(set(wanted.clip(1, size // 2).tolist())))
 
 
@@ -38,7 +41,7 @@ def sum_slices(size: int, ones: Integers, values: Floats) -> SliceSum:
     every = np.arange(1, size // 2 + 1)
     copies = np.where(2 * every == size, 1, 2)
     # A smooth function of the log odds that is even, so k = T / 2 is no edge.
-    places = np.hypot(np.log(every / (size - every)), 2)
+    places = np.hypot(np.log(every / (size - every)), _CORNER_WIDTH)
     nodes, logs = places[ones - 1], np.log(values)
     sensitivities = copies[ones - 1] * values
     total, errors = float(sensitivities.sum()), np.zeros(len(ones) - 1)
@@ -48,9 +51,8 @@ def sum_slices(size: int, ones: Integers, values: Floats) -> SliceSum:
         between = 2 * np.exp((basis * logs[stencil]).sum(axis=1))
         total += float(between.sum())
         sensitivities[stencil] += (basis * between[:, None]).sum(axis=0)
-        errors[i] = (
-            3 * between.sum() * max(_leave_one_out_error(nodes, logs, j) for j in (i, i + 1))
-        )
+        miss = max(_leave_one_out_error(nodes, logs, j) for j in (i, i + 1))
+        errors[i] = _ERROR_MARGIN * between.sum() * miss
     return SliceSum(total, sensitivities, errors)
 
 
