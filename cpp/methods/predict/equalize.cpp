@@ -14,6 +14,9 @@ constexpr Index atoms_per_task = 256;
 constexpr double real_within = 0.3, kept_within = 5.5;
 // An atom counts towards a ratio if it adds more than exp(this).
 constexpr double least_log_share = -14;
+// Under a weak penalty the grid is far finer than the statistics need. Atoms within this squared
+// distance of each other, in standard deviations, share one ratio.
+constexpr double shared_within = 0.02;
 constexpr double ratio_tolerance = 1e-3;
 // The last sweeps gain little, so only a small grid gets many: this many terms in all.
 constexpr Index terms_allowed = 100'000'000, least_sweeps = 30, most_sweeps = 400;
@@ -22,6 +25,7 @@ struct Statistic {
   std::array<double, largest_grid_dimension> statistic;
   double best_fit;  // F(s)
   double distance;  // in standard deviations, at least, from the statistics of real labelings
+  Index leader;     // the atom whose ratio this one takes, if both are real
   std::vector<std::int32_t> neighbours;  // the first atom of each pack that counts
 };
 
@@ -45,6 +49,7 @@ class Equalizer {
 
   void run() {
     in_parallel([&](Index begin, Index end) { find_statistics(begin, end); });
+    choose_leaders();
     in_parallel([&](Index begin, Index end) { find_neighbours(begin, end); });
     const std::vector<Index> anchors = choose_anchors();
     double* log_weights = atoms_.field(Atoms::log_weight);
@@ -109,6 +114,20 @@ class Equalizer {
     }
   }
 
+  // Atoms that follow each other lie along a line of the grid.
+  void choose_leaders() {
+    for (Index i = 0, leader = 0; i < atoms_.size; ++i) {
+      double square = 0;
+      for (int j = 0; j < atoms_.dimension; ++j) {
+        square += (targets_[i].statistic[j] - targets_[leader].statistic[j]) *
+                  (atoms_.coordinate(j)[i] - atoms_.coordinate(j)[leader]);
+      }
+      const bool real = std::max(targets_[i].distance, targets_[leader].distance) <= real_within;
+      if (!(real && square < shared_within)) leader = i;
+      targets_[i].leader = leader;
+    }
+  }
+
   // log of weight(w) P(s | w) / exp F(s), for the pack of atoms w from `first` on.
   SHTARKOV_INLINE V log_shares(const Statistic& target, Index first) const {
     V total = load<V>(&offsets_[first]) - target.best_fit;
@@ -125,7 +144,7 @@ class Equalizer {
       const Index to = std::min(atoms_.size, from + stretch);
       for (Index i = begin; i < end; ++i) {
         Statistic& target = targets_[i];
-        if (target.distance > real_within) continue;
+        if (target.distance > real_within || target.leader != i) continue;
         V top = broadcast<V>(least_log_share);
         for (Index n = from; n < to; n += lanes<V>) top = max(top, log_shares(target, n));
         if (!any(top > least_log_share)) continue;
@@ -136,14 +155,14 @@ class Equalizer {
     }
   }
 
-  // An atom is divided by its own ratio or, if its statistic is not real, by that of the real one
-  // to whose probability it adds most.
+  // An atom is divided by its leader's ratio or, if its statistic is not real, by that of the real
+  // one to whose probability it adds most.
   std::vector<Index> choose_anchors() const {
     std::vector<Index> anchors(atoms_.size);
-    std::iota(anchors.begin(), anchors.end(), 0);
     std::vector<double> best(atoms_.size);
     for (Index i = 0; i < atoms_.size; ++i) {
-      best[i] = targets_[i].neighbours.empty() ? least_log_share : HUGE_VAL;
+      anchors[i] = targets_[i].leader;
+      best[i] = targets_[anchors[i]].neighbours.empty() ? least_log_share : HUGE_VAL;
     }
     for (Index i = 0; i < atoms_.size; ++i) {
       for (const Index first : targets_[i].neighbours) {
