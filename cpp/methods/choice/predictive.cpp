@@ -14,6 +14,7 @@ constexpr Index rows_per_task = 4096;
 constexpr int panel_columns = 128;
 // E expit(z) is near expit(mean / sqrt(1 + kappa variance)) (MacKay, 1992).
 constexpr double kappa = std::numbers::pi / 8;
+constexpr double least_odds_in_single = 1e-20, largest_square_in_single = 1e15;
 
 // Each stage swaps the blocks off the diagonal.
 template <int Block = 1>
@@ -100,7 +101,39 @@ class Predictor {
     return averaged_log_odds(products_[c], variance(c));
   }
 
+  // Two components at a time, in single precision. That is ample for a quadrature's cells, except
+  // in the lanes that are far out or nearly certain.
   V mixture() {
+    using Single = Pack<float>;
+    const int count = model_.components, projections = model_.projections;
+    const V* squares = &products_[model_.means];
+    const V radial = model_.radial * norm_;
+    Single ones{}, zeros{}, largest{};
+    for (int c = 0; c < count; c += 2) {
+      const int next = std::min(c + 1, count - 1);
+      Pair variances{radial, radial};
+      for (int r = 0; r < projections; ++r) {
+        variances.lower += model_.loadings[c * projections + r] * squares[r];
+        variances.upper += model_.loadings[next * projections + r] * squares[r];
+      }
+      const Single mean = narrow(products_[c], products_[next]);
+      const Single variance = max(narrow(variances), Single{});
+      const Single share =
+          narrow(broadcast<V>(model_.shares[c]), broadcast<V>(next > c ? model_.shares[next] : 0));
+      const Single z = averaged_log_odds(mean, variance),
+                   tail = exp_in_range(max(negative_abs(z), broadcast<Single>(-60)));
+      const Single larger = share / (1 + tail), smaller = larger * tail;
+      ones += select(z > 0, larger, smaller);
+      zeros += select(z > 0, smaller, larger);
+      largest = max(largest, mean * mean + variance);
+    }
+    const V odds = (widen(ones, 0) + widen(ones, 1)) / (widen(zeros, 0) + widen(zeros, 1));
+    const auto held = (odds > least_odds_in_single) & (odds < 1 / least_odds_in_single) &
+                      (widen(largest, 0) + widen(largest, 1) < largest_square_in_single);
+    return all(held) ? log(odds) : select(held, log(odds), precise_mixture());
+  }
+
+  V precise_mixture() {
     V ones = broadcast<V>(1e-300), zeros = ones;
     for (int c = 0; c < model_.components; ++c) {
       const V z = component(c), tail = exp(negative_abs(z));

@@ -8,9 +8,11 @@ namespace shtarkov {
 
 // The log odds of E expit(z) for a normal z, to 0.002 in the probability. Its limits are exact for
 // a small variance at the centre and in the tails, and for a large one at the centre.
-SHTARKOV_INLINE Pack<double> averaged_log_odds(Pack<double> mean, Pack<double> variance) {
-  const Pack<double> spread = 1 + 0.2 * variance;
-  const Pack<double> bend = (4 + 1.296 * variance) / spread + mean * mean / (1 + 0.7 * variance);
+template <class V>
+SHTARKOV_INLINE V averaged_log_odds(V mean, V variance) {
+  using S = ScalarOf<V>;
+  const V spread = 1 + S(0.2) * variance;
+  const V bend = (4 + S(1.296) * variance) / spread + mean * mean / (1 + S(0.7) * variance);
   return mean / sqrt(1 + variance / sqrt(bend));
 }
 
