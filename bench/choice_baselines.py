@@ -80,6 +80,12 @@ class SubsetFits:
         losses = self._losses(masks)
         return [masks[np.argmin(losses + price * masks.sum(axis=1))] for price in prices]
 
+    def finds(self, truth: Mask, price: float) -> bool:
+        """Whether that subset is ``truth``. A better neighbour saves the search."""
+        masks = np.vstack([truth, truth ^ np.eye(self._columns, dtype=bool)])
+        has_better = np.argmin(self._losses(masks) + price * masks.sum(axis=1)) > 0
+        return not has_better and np.array_equal(self.best(price)[0], truth)
+
     def log_odds(self, mask: Mask, X: Array) -> Array:
         weights = self._fit(np.flatnonzero(np.r_[True, mask])[None])[0][0]
         return _with_ones(self._scaler.transform(X)[:, mask]) @ weights

@@ -24,21 +24,24 @@ MODELS = {
 }
 SIZES = (60, 150, 400)
 RARE_SIZES = (300, 600, 1200)
-RUNS = 40
+RUNS = 150
 
 
-def chosen_subsets(X: Array, y: Array, fits: SubsetFits) -> dict[str, Mask]:
-    by_bic, by_aic = fits.best(math.log(len(y)) / 2, 1)
+def by_select(X: Array, y: Array) -> Mask:
+    return np.isin(np.arange(X.shape[1]), shtarkov.select(X, y).features)
+
+
+def by_abess(X: Array, y: Array) -> Mask:
     varying = X.std(axis=0) > 0
-    by_abess = varying.copy()
-    by_abess[varying] = abess.LogisticRegression().fit(X[:, varying], y).coef_ != 0
-    ours = np.isin(np.arange(X.shape[1]), shtarkov.select(X, y).features)
-    return {"`select`": ours, "BIC": by_bic, "AIC": by_aic, "abess": by_abess}
+    chosen = varying.copy()
+    chosen[varying] = abess.LogisticRegression().fit(X[:, varying], y).coef_ != 0
+    return chosen
 
 
 def held_out_losses(X: Array, X_test: Array, y: Array, y_test: Array) -> dict[str, float]:
     fits, losses = SubsetFits(X, y), {}
-    masks = chosen_subsets(X, y, fits)
+    by_bic, by_aic = fits.best(math.log(len(y)) / 2, 1)
+    masks = {"`select`": by_select(X, y), "BIC": by_bic, "AIC": by_aic, "abess": by_abess(X, y)}
     for name, mask in (masks | {"all columns": np.ones(X.shape[1], bool)}).items():
         # Columns of zeros stand in for those left out.
         model = shtarkov.MDLLogisticRegression().fit(X * mask, y)
@@ -50,7 +53,7 @@ def simulate(
     columns: int, weights: list[float], intercept: float, size: int
 ) -> Iterator[tuple[Mask, Array, Array]]:
     """Gaussian columns; in every other run, neighbours have correlation 0.6."""
-    rng = np.random.default_rng([columns, len(weights), size])
+    rng = np.random.default_rng([2, columns, len(weights), size])
     lags = np.abs(np.subtract.outer(np.arange(columns), np.arange(columns)))
     for run in range(RUNS):
         X = rng.multivariate_normal(np.zeros(columns), (0.6 * (run % 2)) ** lags, size)
@@ -68,20 +71,29 @@ def support_table() -> None:
     for model, (columns, weights, intercept) in MODELS.items():
         for size in RARE_SIZES if intercept else SIZES:
             for truth, X, y in simulate(columns, weights, intercept, size):
-                masks = chosen_subsets(X, y, SubsetFits(X, y))
-                found = {name: np.array_equal(mask, truth) for name, mask in masks.items()}
+                fits = SubsetFits(X, y)
+                found = {
+                    "`select`": np.array_equal(by_select(X, y), truth),
+                    "BIC": fits.finds(truth, math.log(size) / 2),
+                    "AIC": fits.finds(truth, 1),
+                    "abess": np.array_equal(by_abess(X, y), truth),
+                }
                 records.append({"model": model, "rows": size} | found)
-    counts = pd.DataFrame(records).groupby(["model", "rows"], sort=False).sum()
-    lines = [
-        [model, *(f"{part[c].sum()} ({', '.join(map(str, part[c]))})" for c in part)]
-        for model, part in counts.groupby("model", sort=False)
-    ]
+    runs = pd.DataFrame(records).set_index(["model", "rows"]).astype(int)
+
+    def line(name: str, part: pd.DataFrame) -> list[str]:
+        gains = part["`select`"] - part[part[["BIC", "abess"]].sum().idxmax()]
+        spread = gains.std() * math.sqrt(len(gains))
+        return [name, *(f"{part[c].sum():,}" for c in part), f"{gains.sum():+} ± {spread:.0f}"]
+
+    lines = [line(model, part) for model, part in runs.groupby("model", sort=False)]
     write_table(
         "select_support",
-        ["simulated model", *counts.columns],
-        [*lines, [f"all {len(records):,} runs", *counts.sum()]],
-        f"Runs in which exactly the true features were chosen. In brackets, those of {RUNS} at "
-        f"each of {listed(SIZES)} rows, or with rare events {listed(RARE_SIZES)}.",
+        ["simulated model", *runs.columns, "against the better of BIC and abess"],
+        [*lines, line(f"all {len(runs):,} runs", runs)],
+        f"Runs in which exactly the true features were chosen, of {RUNS} at each of "
+        f"{listed(SIZES)} rows, or with rare events {listed(RARE_SIZES)}. The last column is the "
+        "paired difference, with its standard error.",
     )
 
 

@@ -53,7 +53,10 @@ Branch::Branch(const Dataset& data, const WhitenedFit& mode, std::vector<int> co
       factor_(data.dimension()),
       stride_(longest_step),
       descent_stride_(longest_descent) {
-  use(mode, mode.point.w, false);
+  use(mode, false);
+  at_.w = mode.point.w, at_.value = mode.point.value, at_.rows = mode.loss.row_terms();
+  at_.gradient.resize(at_.w.size());
+  differentiate(at_, 0);
 }
 
 Branch::Stop Branch::follow(int side, double quantile, bool to_zero) {
@@ -181,21 +184,21 @@ void Branch::accept() {
   std::swap(at_, trial_);
   if (at_.condition < worst_condition) return;
   auto fit = std::make_unique<WhitenedFit>(data_, true, fit_->rows.standardized(at_.w));
-  use(*fit, fit->point.w, at_.held == 0);
+  use(*fit, at_.held == 0);
   own_fit_ = std::move(fit);
+  hessian_holds_ = false;
+  if (evaluate(own_fit_->point.w, at_.held, at_)) differentiate(at_, 0);
 }
 
-// Takes the coordinates of `fit`, in which the branch is at w.
-void Branch::use(const WhitenedFit& fit, Vector w, bool at_zero) {
+// Takes the coordinates of `fit`, whose point is that of the branch.
+void Branch::use(const WhitenedFit& fit, bool at_zero) {
+  const Vector& w = fit.point.w;
   fit_ = &fit;
-  loss_.emplace(fit.rows, true);
+  loss_.emplace(fit.loss);
   forms_ = HeldForms(fit.normals(coefficients_));
   const Vector part = plus_multiple(w, -1, forms_.projected(w));
   direction_ = coefficients_.size() > 1 && length(part) > 0 ? normalized(part) : forms_.first();
-  const double held = at_zero ? 0 : dot(direction_, w);
-  loss_->penalty_hessian = fit.loss.penalty_hessian;
-  hessian_holds_ = &fit == &mode_;
-  if (evaluate(std::move(w), held, at_)) differentiate(at_, 0);
+  at_.held = at_zero ? 0 : dot(direction_, w);
 }
 
 // False where the information is singular.

@@ -34,7 +34,7 @@ class Branch {
     double decrease, correction;  // that the Newton step predicts, and its length
   };
 
-  void use(const WhitenedFit& fit, Vector w, bool at_zero);
+  void use(const WhitenedFit& fit, bool at_zero);
   bool evaluate(Vector w, double held, Point& point);
   double try_point(Vector w, double held);
   void differentiate(Point& point, double length);
@@ -60,7 +60,7 @@ class Branch {
   double stride_, descent_stride_, damping_ = 1, end_ = NAN;
   bool is_descending_ = false;  // the minimum may have vanished
   int descents_ = 0;            // steps since the held coefficients last moved
-  bool hessian_holds_ = false;  // the loss's is about that of `at_`, and has served well
+  bool hessian_holds_ = true;   // the loss's is about that of `at_`, and has served well
 };
 
 }  // namespace shtarkov

@@ -8,8 +8,6 @@
 namespace shtarkov {
 namespace {
 
-constexpr Index targets_in_task = 4;  // which share the memory of one Profiler
-
 Profiles unfilled(const ProfileRequest& request) {
   constexpr double missing = std::numeric_limits<double>::quiet_NaN();
   const Vector ends(request.intervals.size(), missing);
@@ -48,18 +46,17 @@ void solve_directly(const Dataset& data, const WhitenedFit& fit, const ProfileRe
   parallel_ranges(count, StartFinder::together, threads, [&](Index first, Index last) {
     finder.find({&targets[first], std::size_t(last - first)}, quantile);
   });
-  parallel_ranges(count, targets_in_task, threads, [&](Index first, Index last) {
+  parallel_for(std::ssize(request.tests), threads, [&](Index k) {
     Profiler profiler(data, fit, fit.objective());
-    for (Index k = first; k < last; ++k) {
-      Target& target = targets[k];
-      if (k < ends) {
-        (k < intervals ? result.low : result.high)[k % intervals] =
-            profiler.end(request.intervals[k % intervals], target.side, quantile, target.start);
-      } else {
-        const auto& zeros = request.tests[k - ends];
-        if (zeros.size() > 1) target.start = fit.point.w;
-        result.statistics[k - ends] = profiler.statistic(zeros, target.start);
-      }
+    const std::vector<int>& zeros = request.tests[k];
+    result.statistics[k] =
+        profiler.statistic(zeros, zeros.size() > 1 ? fit.point.w : targets[ends + k].start);
+    for (Index end = k; k < intervals && end < ends; end += intervals) {
+      const Target& target = targets[end];
+      // Where the test must follow its branch, that passes the end on its side.
+      if (std::isnan(result.statistics[k]) && target.side * result.coef[zeros[0]] < 0) continue;
+      (target.side < 0 ? result.low : result.high)[k] =
+          profiler.end(zeros[0], target.side, quantile, target.start);
     }
   });
 }
