@@ -171,3 +171,9 @@ def test_rare_levels_do_not_take_away_the_lower_end_of_sigma():
     levels = np.arange(300)[:, None] // 4 == np.arange(3)
     low, high = diagnose(np.c_[x, levels], y, rng=0).sigma_interval
     assert 0.5 < low < 1 < high < 2
+
+
+def test_a_direction_is_not_trusted_while_the_noise_may_exceed_the_signal():
+    report = diagnose(*probit.sample(32, 9, sigma=0, rng=0), rng=0)
+    assert 1 < report.sigma_bound < math.inf
+    assert str(report).startswith("Trust neither the size nor the direction")

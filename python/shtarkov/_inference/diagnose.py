@@ -117,10 +117,11 @@ class Diagnosis(Stored):
             return f"{start}Do not rely on {subject}: the labels could be pure noise."
         if self.sigma_interval and self.sigma_interval[0] > 0:
             return f"{start}You can trust both the size and the direction of {subject}."
-        if self.sigma_bound == math.inf:
+        if self.sigma_bound is not None and self.sigma_bound >= 1:
+            noise = "pure noise" if math.isinf(self.sigma_bound) else "more noise than signal"
             return (
                 f"{start}Trust neither the size nor the direction of {subject}: "
-                "with so few rows, pure noise could fit as well."
+                f"with so few rows, {noise} could fit as well."
             )
         return f"{start}You can trust the direction of {subject}, but not their size."
 

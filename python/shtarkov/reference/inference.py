@@ -17,6 +17,8 @@ from shtarkov.reference._newton import with_intercept
 def profile_table(X: ArrayLike, y: ArrayLike, firth: bool = True, level: float = 0.95) -> Floats:
     """Rows of estimate, lower end, upper end and p-value, for the intercept and each column.
 
+    Each restricted fit is solved directly, so this agrees with `infer` where its maximum is unique.
+
     Examples
     --------
     >>> profile_table([0, 0, 1, 1], [0, 0, 1, 1])[1, 0].round(6) == np.log(25).round(6)
