@@ -15,7 +15,7 @@ from sklearn import datasets
 from sklearn.preprocessing import scale
 
 import shtarkov
-from shtarkov._regret.sample import total
+from shtarkov._regret.sample import method, total
 from shtarkov._regret.sample.interval import Mean
 
 REFERENCE = json.loads((Path(__file__).parent / "data" / "regret.json").read_text())
@@ -90,11 +90,26 @@ def test_agrees_with_enumeration_on_awkward_input(name, intercept):
         assert_holds(result, exact(AWKWARD[name], **options))
 
 
-def test_a_tight_tolerance_shows_no_bias():
-    X = gaussian(14, 3)
-    result = sample(X, 0.1, tol=0.002)
-    assert result.error <= 0.002
-    assert_holds(result, exact(X, 0.1))
+@pytest.mark.parametrize("in_lanes", [False, True])
+@pytest.mark.parametrize(
+    "options", [{"epsilon": 0.1}, {"epsilon": 1e-3, "intercept": True}, {"radius": 1.5}], ids=str
+)
+def test_a_tight_tolerance_shows_no_bias(options, in_lanes, monkeypatch):
+    # Each way of drawing is tested with the other taken away.
+    if in_lanes:
+        monkeypatch.setattr(method, "choose_proposal", None)
+    else:
+        monkeypatch.setattr(method, "part_in_lanes", lambda *_: None)
+    X, tol = gaussian(14, 3), 0.004 if in_lanes else 0.01
+    result = sample(X, tol=tol, **options)
+    assert result.error <= tol
+    assert_holds(result, exact(X, **options))
+
+
+def test_a_narrow_prior_does_not_hide_the_labelings_that_nearly_separate():
+    X = np.arange(50)
+    truth = shtarkov.regret(X, 0, intercept=True, method="count", tol=1e-4).value
+    assert_holds(sample(X, 0, intercept=True), truth)
 
 
 def test_rank_three_hundred():

@@ -1,6 +1,7 @@
 #include "methods/sample/sample.hpp"
 
 #include "bindings/common.hpp"
+#include "methods/sample/lane_sample.hpp"
 #include "methods/sample/perfect.hpp"
 #include "methods/sample/proposal.hpp"
 
@@ -29,6 +30,33 @@ sampling::Sampling view_sampling(const SamplingArguments& arguments) {
           {candidates, attempts, smooths, points, screened, single, refits},
           sampling::Counted(counted),
           positives,
+          tolerance,
+          seed,
+          first_draw,
+          shard_records,
+          record_draws};
+}
+
+// The fields of LaneSampling.
+using LaneArguments = std::tuple<DesignArrays, Array, Array, int, double, double, int, int, int,
+                                 Array, int, double, std::uint64_t, std::uint64_t, Index, Index>;
+
+sampling::LaneSampling view_lanes(const LaneArguments& arguments) {
+  const auto& [arrays, precision, influences, power, width, softness, candidates, pairs, sweeps,
+               factors, counted, tolerance, seed, first_draw, shard_records, record_draws] =
+      arguments;
+  const Design design = view(arrays);
+  return {design,
+          sized(precision, design.columns),
+          sized(influences, design.size),
+          power,
+          width,
+          softness,
+          candidates,
+          pairs,
+          sweeps,
+          {factors.data(), std::size_t(factors.size())},
+          sampling::Counted(counted),
           tolerance,
           seed,
           first_draw,
@@ -80,6 +108,17 @@ const Registration sample_bindings([](py::module_& module) {
       "sampling"_a, "described"_a, "first"_a, "count"_a, "threads"_a);
 
   module.def(
+      "draw_in_lanes",
+      [](const LaneArguments& arguments, bool described, Index first, Index count, int threads) {
+        const sampling::LaneSampling given = view_lanes(arguments);
+        Array records({count, given.shard_records * sampling::record_size(given, described)});
+        double* out = records.mutable_data();
+        run_released(threads, [&] { draw_in_lanes(given, described, first, count, threads, out); });
+        return records;
+      },
+      "sampling"_a, "described"_a, "first"_a, "count"_a, "threads"_a);
+
+  module.def(
       "balance_rows",
       [](const Array& rows, int threads) {
         const Rows<double> given = view(rows, std::nullopt);
@@ -102,12 +141,13 @@ const Registration sample_bindings([](py::module_& module) {
   module.def(
       "count_perfect",
       [](const ArrangementArguments& rows, const Array& mixed_sums, const Array& mixed_law,
-         std::uint64_t seed, std::uint64_t first_draw, Index shard_records, Index record_draws,
-         Index first, Index count, int threads) {
+         bool is_even, std::uint64_t seed, std::uint64_t first_draw, Index shard_records,
+         Index record_draws, Index first, Index count, int threads) {
         const sampling::Arrangement given = view_arrangement(rows);
         const sampling::Counting counting{given,
                                           sized(mixed_sums, given.own.size),
                                           sized(mixed_law, given.balanced.columns),
+                                          is_even,
                                           seed,
                                           first_draw,
                                           shard_records,
@@ -117,8 +157,8 @@ const Registration sample_bindings([](py::module_& module) {
         run_released(threads, [&] { count_perfect(counting, first, count, threads, out); });
         return records;
       },
-      "rows"_a, "mixed_sums"_a, "mixed_law"_a, "seed"_a, "first_draw"_a, "shard_records"_a,
-      "record_draws"_a, "first"_a, "count"_a, "threads"_a);
+      "rows"_a, "mixed_sums"_a, "mixed_law"_a, "is_even"_a, "seed"_a, "first_draw"_a,
+      "shard_records"_a, "record_draws"_a, "first"_a, "count"_a, "threads"_a);
 });
 
 }  // namespace shtarkov::bindings

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "methods/sample/labeling_fit.hpp"
+#include "methods/sample/lane_sample.hpp"
 #include "methods/sample/perfect.hpp"
 #include "tests/support/check.hpp"
 
@@ -31,9 +32,14 @@ Sampling sampling_of(std::vector<const double*> components, Effort effort) {
           1e-4,   1,          0,      shard_records,           1};
 }
 
-void check_mean(const Sampling& sampling, double expected) {
+template <class Given>
+void check_mean(const Given& sampling, double expected) {
   std::vector<double> records(2 * shards * shard_records);
-  draw_records(sampling, false, 0, shards, 2, records.data());
+  if constexpr (std::is_same_v<Given, LaneSampling>) {
+    draw_in_lanes(sampling, false, 0, shards, 2, records.data());
+  } else {
+    draw_records(sampling, false, 0, shards, 2, records.data());
+  }
   double first = 0, second = 0;
   for (std::size_t i = 0; i < records.size(); i += 2) {
     const double excess = std::exp(records[i]) / expected - 1;
@@ -59,6 +65,18 @@ void every_prior_and_effort_is_unbiased() {
   Sampling slice = sampling_of({aimed.data(), wide.data()}, {2, 3, true, 3, 0, false});
   slice.positives = 2;
   check_mean(slice, 2 * 3.0 / 8 + 27.0 / 64 * 27 / 64);
+}
+
+// A coin with one kind of outcome has its maximum at infinity, so many of these are refitted.
+void draws_in_lanes_are_unbiased() {
+  static const double precision[] = {0.02, 0.05}, influences[] = {3, 1}, one[] = {1};
+  const double both = 103.0 / 32 * 103 / 32;
+  LaneSampling sampling{
+      design, precision, influences,    2, 3, 0, 2, 2, 0, one, Counted::none, 1e-3,
+      1,      0,         shard_records, 1};
+  check_mean(sampling, both);
+  sampling.sweeps = 2, sampling.counted = Counted::constant;
+  check_mean(sampling, both - 2);
 }
 
 void a_shard_depends_on_its_index_alone() {
@@ -128,7 +146,7 @@ void the_square_has_fourteen_separable_labelings() {
   // sum 1/2 each.
   const double mixed_sums[] = {0.5, 0, 0, 0}, mixed_law[] = {0.5, 0.5, 0, 0};
   double record[perfect_record_size];
-  count_perfect({rows, mixed_sums, mixed_law, 1, 0, 1, 20000}, 0, 1, 1, record);
+  count_perfect({rows, mixed_sums, mixed_law, false, 1, 0, 1, 20000}, 0, 1, 1, record);
   CHECK_NEAR(std::exp(record[0]), 14 + 3, 0.4);
 }
 
@@ -136,6 +154,7 @@ void the_square_has_fourteen_separable_labelings() {
 
 void run_tests() {
   every_prior_and_effort_is_unbiased();
+  draws_in_lanes_are_unbiased();
   a_shard_depends_on_its_index_alone();
   the_kernels_match_plain_sums();
   a_fit_is_certified_where_one_weight_is_infinite();

@@ -29,6 +29,7 @@ def count_perfect(
     rows: tuple[object, ...],
     mixed_sums: Floats,
     mixed_law: Floats,
+    is_even: bool,
     seed: int,
     first_draw: int,
     shard_records: int,
@@ -38,6 +39,9 @@ def count_perfect(
     threads: int,
 ) -> Floats: ...
 def count_separable(rows: tuple[object, ...], threads: int) -> float: ...
+def draw_in_lanes(
+    sampling: tuple[object, ...], described: bool, first: int, count: int, threads: int
+) -> Floats: ...
 def draw_records(
     sampling: tuple[object, ...], described: bool, first: int, count: int, threads: int
 ) -> Floats: ...

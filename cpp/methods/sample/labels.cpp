@@ -3,10 +3,10 @@
 namespace shtarkov::sampling {
 namespace {
 
-// Up to this many copies of a row are drawn one by one, a pack of rows at a time.
-constexpr double most_single_copies = 48;
 // Draws of each half of the rows, for a given number of ones.
 constexpr double fewest_halves = 16, most_halves = 512;
+
+}  // namespace
 
 // Inversion, with the terms summed outwards from the mode, where they cannot underflow.
 double binomial(double count, double p, double uniform) {
@@ -26,11 +26,10 @@ double binomial(double count, double p, double uniform) {
     }
     return k;
   };
+  throw_if_stopped();
   walk(INFINITY);
   return walk(uniform * mass);
 }
-
-}  // namespace
 
 double Labels::saturated_loss() const {
   V losses{};

@@ -5,6 +5,10 @@
 
 namespace shtarkov::sampling {
 
+// Up to this many copies of a row are drawn one by one, and more by `binomial`.
+inline constexpr double most_single_copies = 48;
+double binomial(double count, double p, double uniform);
+
 struct Labels {
   explicit Labels(const Columns& columns) : counts(columns.counts), ones(columns.size) {}
 

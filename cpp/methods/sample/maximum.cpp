@@ -42,16 +42,9 @@ std::optional<bool> is_perfect_on_source(Design design, const Labels& labels) {
   return error <= separation_tolerance ? std::optional(loss < separated_loss) : std::nullopt;
 }
 
-}  // namespace
-
-// A column with two scales has real slopes as small as rounding, and a penalty bounds the false
-// ones.
-double resolution(const Design& design) {
-  const bool is_needed = design.resolves_ties || design.weights.unbounded();
-  return is_needed ? roundings_resolved * design.row_error : 0;
-}
-
-Minimum certified(Minimum minimum, Design design, const Labels& labels, double factor,
+// `minimum` if its error is within the tolerance. Otherwise the minimum by the lane solver, which
+// can turn to the caller's own columns. `factor` multiplies the metric.
+Minimum certified(Minimum minimum, Design design, const double* ones, double factor,
                   double tolerance) {
   if (minimum.error <= tolerance) return minimum;
   std::vector<double> metric(design.weights.metric, design.weights.metric + design.columns);
@@ -59,11 +52,12 @@ Minimum certified(Minimum minimum, Design design, const Labels& labels, double f
   design.weights.metric = metric.data();
   design.source.metric_root *= std::sqrt(factor);
   CertifiedSolver<double> solver(design, tolerance / 2, tolerance / 2);
-  solver.loss.labels.assign(numbers(labels.ones), numbers(labels.ones) + design.size);
+  solver.loss.labels.assign(ones, ones + design.size);
   const auto [value, error] = solver.solve();
   return error < minimum.error ? Minimum{value, error} : minimum;
 }
 
+// `w` is a guess at the boundary.
 bool is_perfect(const Design& design, const Labels& labels, Vector w) {
   if (design.source.entries && !design.resolves_ties) {
     if (const auto found = is_perfect_on_source(design, labels)) return *found;
@@ -110,7 +104,49 @@ bool is_perfect(const Design& design, const Labels& labels, Vector w) {
   fit.w = w;
   const Minimum minimum =
       fit.penalized({Precision(Root(d)), Vector(d)}, 1, separation_tolerance, separated_loss);
-  return certified(minimum, left, signs, 1, separation_tolerance).value < separated_loss;
+  return certified(minimum, left, &signs.ones.at(0), 1, separation_tolerance).value <
+         separated_loss;
+}
+
+// A loss under `enough` was reached, and needs no certificate.
+Minimum certify(Minimum minimum, const Design& design, const Labels& labels,
+                const FitOptions& options, double enough) {
+  if (options.refits && minimum.value >= enough) minimum.error = minimum.value;
+  return certified(minimum, design, numbers(labels.ones), options.factor, options.tolerance);
+}
+
+}  // namespace
+
+// A column with two scales has real slopes as small as rounding, and a penalty bounds the false
+// ones.
+double resolution(const Design& design) {
+  const bool is_needed = design.resolves_ties || design.weights.unbounded();
+  return is_needed ? roundings_resolved * design.row_error : 0;
+}
+
+Minimum minimum_of(const Design& design, const Labels& labels, LabelingFit& fit,
+                   const Gaussian& metric, const FitOptions& options, double& multiplier) {
+  // With no penalty, a loss below log 2 puts every row on its own side, and the infimum is zero.
+  const double separated = design.weights.unbounded() ? 0.69 : 0;
+  Minimum minimum = design.weights.ball
+                        ? fit.constrained(metric, options.factor, multiplier, options.tolerance)
+                        : fit.penalized(metric, options.factor, options.tolerance, separated);
+  minimum = certify(minimum, design, labels, options, separated);
+  return minimum.value + minimum.error < separated ? Minimum{0, 0} : minimum;
+}
+
+std::optional<Minimum> minimum_unless_perfect(const Design& design, const Labels& labels,
+                                              LabelingFit& fit, const Gaussian& metric,
+                                              const FitOptions& options) {
+  const double saturated = labels.saturated_loss();
+  const auto fit_until = [&](double enough) {
+    const Minimum minimum = fit.penalized(metric, 1, options.tolerance, enough);
+    return certify(minimum, design, labels, options, enough);
+  };
+  const Minimum minimum = fit_until(saturated + nearly_perfect);
+  if (!(minimum.value < saturated + nearly_perfect)) return minimum;
+  if (saturated == 0 || is_perfect(design, labels, fit.w)) return std::nullopt;
+  return fit_until(0);
 }
 
 }  // namespace shtarkov::sampling

@@ -125,7 +125,9 @@ class SequenceSampler {
       }
       if (picked == d_) return draw;
       find_classes(picked);
-      const double sum = is_mixed ? score_mixed_rows() : score_rows(spanned - draw.mixed);
+      const double sum = is_mixed           ? score_mixed_rows()
+                         : picked + 1 == d_ ? score_evenly()
+                                            : score_rows(spanned - draw.mixed);
       if (!(sum > 0)) return draw;
       const Index t = pick(sum * random.single.uniform());
       log_term += std::log(sum / scores_.at(t));
@@ -157,6 +159,7 @@ class SequenceSampler {
       const V level = left * min(rows_.leverages[k], broadcast<V>(double(d_) / size_));
       scores_[k] =
           outside_[k] * max(leverages_[k], max(level, broadcast<V>(least_level * left / size_)));
+      if (counting_.is_even) scores_[k] = outside_[k] * (left * d_ / double(size_));
       slopes_[k] = heights_[0][k] / heights_[1][k];
     }
     classes_.clear();
@@ -178,6 +181,12 @@ class SequenceSampler {
           own / (1 + mixed / leverage + own) * (class_of_[t]->size > 1 ? doubtful_share : 1);
     }
     return sum;
+  }
+
+  // Every row enters with the last pick, so all picks give the same term.
+  double score_evenly() {
+    scores_ = outside_;
+    return dot(outside_, outside_);
   }
 
   // The factors 1 / n_i are the chance that each pick is the last of its span to arrive, if the

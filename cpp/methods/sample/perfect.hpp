@@ -32,6 +32,7 @@ struct Counting {
   Arrangement rows;
   const double* mixed_sums;  // of each row alone, over the labelings of its copies that are mixed
   const double* mixed_law;   // the probability of trying 0, 1, ..., rank mixed rows
+  bool is_even;  // pick rows evenly, which has no variance if they are in general position
   std::uint64_t seed;
   std::uint64_t first_draw;
   Index shard_records;

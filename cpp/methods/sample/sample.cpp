@@ -6,8 +6,6 @@
 namespace shtarkov::sampling {
 namespace {
 
-// A loss this near the saturated one may belong to a perfectly fitted labeling.
-constexpr double nearly_perfect = 0.3;
 // A component yields to another only past this log ratio, so that neighbours still overlap.
 constexpr double yield_margin = 1;
 
@@ -159,42 +157,24 @@ class Sampler {
     draw_.errors[factor] = minimum.error;
   }
 
-  // A loss under `enough` was reached, and needs no certificate.
-  Minimum certify(Minimum minimum, double factor, double enough) const {
-    if (sampling_.effort.refits && minimum.value >= enough) minimum.error = minimum.value;
-    return certified(minimum, sampling_.design, labels_, factor, sampling_.tolerance);
+  FitOptions fit_options(std::size_t factor) const {
+    return {sampling_.factors[factor], sampling_.tolerance, sampling_.effort.refits};
   }
 
   void maximize() {
-    const WeightClass& weights = sampling_.design.weights;
-    // With no penalty, a loss below log 2 puts every row on its own side, and the infimum is zero.
-    const double separated = weights.unbounded() ? 0.69 : 0;
     double multiplier = 1;
-    for (std::size_t i = 0; i < sampling_.factors.size(); ++i) {
-      const double factor = sampling_.factors[i];
-      Minimum minimum =
-          weights.ball ? fit_.constrained(shared_.metric, factor, multiplier, sampling_.tolerance)
-                       : fit_.penalized(shared_.metric, factor, sampling_.tolerance, separated);
-      minimum = certify(minimum, factor, separated);
-      record(i, minimum.value + minimum.error < separated ? Minimum{0, 0} : minimum);
-    }
+    for (std::size_t i = 0; i < sampling_.factors.size(); ++i)
+      record(i, minimum_of(sampling_.design, labels_, fit_, shared_.metric, fit_options(i),
+                           multiplier));
   }
 
   // Is the labeling perfect? If not, this records its maximum.
   bool maximize_unless_perfect() {
     fit_.w = source_;
-    const double saturated = labels_.saturated_loss();
-    const auto fit = [&](double enough) {
-      const Minimum minimum = fit_.penalized(shared_.metric, 1, sampling_.tolerance, enough);
-      return certify(minimum, 1, enough);
-    };
-    Minimum minimum = fit(saturated + nearly_perfect);
-    if (minimum.value < saturated + nearly_perfect) {
-      if (saturated == 0 || is_perfect(sampling_.design, labels_, fit_.w)) return true;
-      minimum = fit(0);
-    }
-    record(0, minimum);
-    return false;
+    const auto minimum =
+        minimum_unless_perfect(sampling_.design, labels_, fit_, shared_.metric, fit_options(0));
+    if (minimum) record(0, *minimum);
+    return !minimum;
   }
 
   // Each mode starts the next. Starting from the source would bias the estimate.
@@ -300,16 +280,14 @@ void draw_records(const Sampling& sampling, bool described, Index first, Index c
   const Index factors = std::ssize(sampling.factors), size = record_size(sampling, described);
   parallel_for(count, threads, [&](Index shard) {
     Sampler sampler(sampling, shared);
+    RecordMeans means(factors);
     for (Index i = 0; i < sampling.shard_records; ++i) {
       double* record = records + (shard * sampling.shard_records + i) * size;
       const Index start = ((first + shard) * sampling.shard_records + i) * sampling.record_draws;
-      std::vector<WeightedMean> errors(factors);
       for (Index k = 0; k < sampling.record_draws; ++k) {
         const Index hessians = sampler.hessians();
         const Draw& draw = sampler.draw(sampling.first_draw + start + k);
-        for (Index f = 0; f < factors; ++f) {
-          errors[f].add(draw.log_weights[f], std::expm1(std::min(draw.errors[f], 100.0)));
-        }
+        for (Index f = 0; f < factors; ++f) means.add(f, draw.log_weights[f], draw.errors[f]);
         if (!described) continue;
         double* rest = record + 2 * factors;
         *rest++ = draw.log_prior_weight;
@@ -317,10 +295,7 @@ void draw_records(const Sampling& sampling, bool described, Index first, Index c
         *rest++ = double(sampler.hessians() - hessians);
         std::ranges::copy(draw.log_evidences, rest);
       }
-      for (Index f = 0; f < factors; ++f) {
-        record[2 * f] = errors[f].log_weight - std::log(double(sampling.record_draws));
-        record[2 * f + 1] = errors[f].value;
-      }
+      means.finish(sampling.record_draws, record);
     }
   });
 }

@@ -47,8 +47,7 @@ struct Sampling {
   Index record_draws;
 };
 
-// A record has, for each factor, the log of the mean weight of its draws, and the mean under those
-// weights of the relative error that the fits allow. The rest describes its last draw: the log
+// A record starts with the `RecordMeans` of each factor. The rest describes its last draw: the log
 // weight that came with w; the effective share of the points; the work spent, in Hessians; and for
 // each component, the log of its own evidence over the mixture's.
 Index record_size(const Sampling& sampling, bool described);

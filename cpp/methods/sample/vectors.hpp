@@ -104,4 +104,25 @@ struct WeightedMean {
   }
 };
 
+// The start of a record: for each of several sums, the log of the mean weight of some draws, and
+// the mean under those weights of the relative error that their fits allow.
+class RecordMeans {
+ public:
+  explicit RecordMeans(Index sums) : errors_(sums) {}
+
+  void add(Index sum, double log_weight, double error) {
+    errors_[sum].add(log_weight, std::expm1(std::min(error, 100.0)));
+  }
+  // Writes the record, and starts the next.
+  void finish(Index draws, double* record) {
+    for (WeightedMean& mean : errors_) {
+      *record++ = mean.log_weight - std::log(double(draws));
+      *record++ = std::exchange(mean, {}).value;
+    }
+  }
+
+ private:
+  std::vector<WeightedMean> errors_;
+};
+
 }  // namespace shtarkov::sampling

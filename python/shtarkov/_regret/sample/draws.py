@@ -51,12 +51,15 @@ class Ledger:
         count: int,
         group: int,
         work: float,
+        multiple: int = 1,
     ) -> Floats:
         """At least ``count`` records, each of ``group`` draws that take ``work`` apiece.
 
-        ``arguments(seed, first_draw, shard_records, record_draws)`` gives the kernel's.
+        ``arguments(seed, first_draw, shard_records, record_draws)`` gives the kernel's. The records
+        of a shard are a multiple of ``multiple``.
         """
         per_shard = max(1, min(int(_SHARD_WORK / (work * group)), count // _FEWEST_SHARDS))
+        per_shard = max(per_shard // multiple, 1) * multiple
         shards = math.ceil(count / per_shard)
         draws = shards * per_shard * group
         job = Job(kernel, arguments(self.seed, self.draws, per_shard, group), shards, draws * work)
@@ -139,8 +142,7 @@ class Labelings:
         picking = rank * (150 + rank * (4 + 0.12 * rank))
         attempt = size * (0.06 * rank + 0.7) + rank * (rank + 30) + 100
         densities = points * count * (count - 1) * rank * (40 + rank * (2 + 0.04 * rank))
-        copies = size if self.design.counts is None else np.minimum(self.design.counts, 100).sum()
-        labels = copies * (1 if self.positives is None else 20)
+        labels = self.label_steps * (1 if self.positives is None else 20)
         screening = (
             points * count * screened * (size * (0.02 * rank + 0.3) + rank * (3 + 0.03 * rank))
         )
@@ -148,6 +150,14 @@ class Labelings:
         hessians = proposal.hessians + _REFITTING_HESSIANS * (len(self.factors) - 1)
         hessians += refits * _SOURCE_HESSIANS
         return hessians * hessian_work(size, rank, single) + 1e-9 * float(others)
+
+    @property
+    def label_steps(self) -> float:
+        """A row takes a step for each copy, or about 18 for each deviation of its ones."""
+        counts = self.design.counts
+        return (
+            len(self.design.rows) if counts is None else np.minimum(counts, 9 * counts**0.5).sum()
+        )
 
     def describe(self, proposal: Proposal, count: int) -> Described:
         table = self._records(proposal, count, 1, True)

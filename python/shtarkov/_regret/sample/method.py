@@ -10,6 +10,7 @@ from shtarkov._base.results import Estimate
 from shtarkov._regret.problem import Problem
 from shtarkov._regret.rank_bound import HIGHEST_RANK
 from shtarkov._regret.sample.draws import TYPICAL_HESSIANS, Counted, Labelings, Ledger, hessian_work
+from shtarkov._regret.sample.lanes import part_in_lanes
 from shtarkov._regret.sample.perfect import perfect_part
 from shtarkov._regret.sample.pilot import Plan, choose_proposal
 from shtarkov._regret.sample.scales import Scales
@@ -79,13 +80,16 @@ def reach(problem: Problem, goal: Goal, runner: Runner, factors: Sequence[float]
         # The two constant labelings add exactly 1 each, and draws rarely reach them.
         counted, log_known, log_others = Counted.CONSTANT, math.log(2), math.log(2)
     labelings = Labelings(design, counted, problem.positives, _fit_tolerance(goal), ledger)
-    plan = choose_proposal(
-        Scales(labelings, data),
-        partial(_pilot_work, labelings, goal, log_others, (parts and parts[0].allowance) or 0),
-    )
+    scales = Scales(labelings, data)
+    part = part_in_lanes(scales, partial(_draws_for_part, goal, log_others))
+    if part is None:
+        allowance = (parts and parts[0].allowance) or 0
+        plan = choose_proposal(scales, partial(_pilot_work, labelings, goal, log_others, allowance))
+        draw = partial(labelings.draw, plan.proposal)
+        labelings.factors = np.array(factors)
+        part = Part(draw, labelings.work(plan.proposal), plan.log_mean, plan.variance)
     labelings.factors = np.array(factors)
-    work = labelings.work(plan.proposal)
-    parts.append(Part(partial(labelings.draw, plan.proposal), work, plan.log_mean, plan.variance))
+    parts.append(part)
     most = data.total * math.log(2)
     bounds = (0 if problem.positives is None else -most, most)
     total = Total(parts, log_known, problem.rounding + 1e-14 * data.total, bounds, ledger)
@@ -101,11 +105,19 @@ def _fit_tolerance(goal: Goal) -> float:
     return min(max(goal.tol / 10, 1e-8), 5e-3)
 
 
+def _share(log_part: float, log_others: float) -> float:
+    return math.exp(-np.logaddexp(0, log_others - log_part))
+
+
+def _draws_for_part(goal: Goal, log_others: float, log_mean: float, variance: float) -> float:
+    return draws_needed(variance * _share(log_mean, log_others) ** 2, goal.tol)
+
+
 def _pilot_work(
     labelings: Labelings, goal: Goal, log_others: float, allowance: float, plan: Plan
 ) -> float:
     """``log_others`` is the rest of the sum. Until draws do better, the allowance is the error."""
-    share = max(math.exp(-np.logaddexp(0, log_others - plan.log_mean)), min(allowance / 2, 1))
+    share = max(_share(plan.log_mean, log_others), min(allowance / 2, 1))
     needed = draws_needed(plan.variance * share**2, goal.tol) * labelings.work(plan.proposal)
     # A plan that the first stop will not satisfy has the later stops' work to save.
     hard = plan.variance * share**2 > 5

@@ -24,6 +24,8 @@ _BALANCING_HESSIANS = 30
 # An exact count takes a step for each entry of each set of independent rows. This is a second.
 _MOST_EXACT_STEPS = 1e9
 _PILOT_DRAWS = (64, 1024)  # the fewest and the most
+# Even picks are kept if they show no more than this relative variance.
+_EVEN_VARIANCE = 1e-3
 # The part of the law of the number of mixed rows that is spread evenly.
 _EVEN_SHARE = 0.05
 
@@ -92,6 +94,7 @@ class _Sequences:
     mixed_sums: Floats
     mixed_law: Floats
     ledger: Ledger
+    is_even: bool = False
 
     @staticmethod
     def of(arrangement: _Arrangement, counts: Floats | None, ledger: Ledger) -> "_Sequences":
@@ -111,7 +114,7 @@ class _Sequences:
 
     def draw(self, count: int, group: int) -> Floats:
         """See ``perfect_record_size`` in cpp/methods/sample/perfect.hpp."""
-        arrays = (tuple(self.arrangement), self.mixed_sums, self.mixed_law)
+        arrays = (tuple(self.arrangement), self.mixed_sums, self.mixed_law, self.is_even)
         return self.ledger.records(
             "count_perfect", lambda *streams: (*arrays, *streams), count, group, self.work
         )
@@ -121,6 +124,10 @@ class _Sequences:
         relative variance, and the allowance for the other labelings as a multiple of the mean."""
         repeated = int(np.count_nonzero(self.mixed_sums))
         count = int(min(max(work / self.work / 2, _PILOT_DRAWS[0]), _PILOT_DRAWS[1]))
+        if not repeated:
+            self.is_even = True
+            self.is_even = relative_variance(self.draw(_PILOT_DRAWS[0], 1)[:, 0]) < _EVEN_VARIANCE
+            count = _PILOT_DRAWS[0] if self.is_even else count
         for _ in range(2 if repeated else 1):
             logs, _, allowances, mixed = self.draw(count, 1).T
             weights = np.exp(logs - logs.max())

@@ -51,7 +51,7 @@ class Scales:
         if shape not in self._built:
             rows = self._closed_rows if shape.closed_gaps else self.labelings.design.rows
             assert rows is not None
-            penalty, precision = self._penalty / shape.stretch, self._precision / shape.stretch
+            penalty, precision = self._penalty / shape.stretch, self.precision / shape.stretch
             self._built[shape] = self.labelings.build(rows, penalty, precision, *shape[:3])
         return self._built[shape]
 
@@ -67,6 +67,11 @@ class Scales:
     def needs_source(self) -> bool:
         """Can the weights reach gaps so narrow that the basis blurs them?"""
         return self.widest_deviation > _BLURRED_DEVIATION and self._gaps[1] > _BLURRED_GAP
+
+    @property
+    def has_far_scales(self) -> bool:
+        """Can gaps in the data put labelings at a scale of their own?"""
+        return self.widest_deviation > ONE_SCALE and len(self.ladders()) > 1
 
     def is_wide(self, shape: Shape) -> bool:
         """Can some row's predictor be far larger than the usual one?"""
@@ -97,13 +102,13 @@ class Scales:
     def widest_deviation(self) -> float:
         """Of any row's predictor, under the class of weights alone."""
         rows = self.labelings.design.rows
-        return math.sqrt(np.einsum("tj,tj,j->t", rows, rows, 1 / self._precision).max())
+        return math.sqrt(np.einsum("tj,tj,j->t", rows, rows, 1 / self.precision).max())
 
     def ladders(self) -> list[list[Shape]]:
         """Runs of ever wider shapes. The class of weights alone is wider than all."""
         size, rank = self.labelings.design.rows.shape
         # From here on, holding the predictors to the scale adds little to the class's own hold.
-        needless = math.sqrt(rank / (self.data.total * self._precision.min()))
+        needless = math.sqrt(rank / (self.data.total * self.precision.min()))
         separating = _SEPARATING * size
         scales = [_NARROWEST]
         while scales[-1] * STEP < min(separating, needless):
@@ -131,7 +136,8 @@ class Scales:
         return float(multipliers[np.argmax(sizes <= 1.5), 0]) * metric
 
     @cached_property
-    def _precision(self) -> Floats:
+    def precision(self) -> Floats:
+        """Of the prior that the class of weights alone makes."""
         rows = self.labelings.design.rows
         precision: Floats = np.maximum(self._penalty, (np.abs(rows).max() / _WIDEST) ** 2)
         if self.data.intercept:

@@ -171,9 +171,8 @@ class Total:
             part.group = max(
                 int((count if goal.is_strict else min(count, 4 * affordable)) / _USUAL_RECORDS), 1
             )
-            part.extend(
-                part.work * max(min(count / 2, affordable), min(FEWEST_EFFECTIVE, affordable))
-            )
+            fewest = _SURPLUS * FEWEST_EFFECTIVE
+            part.extend(part.work * min(max(count / 2, fewest), affordable))
 
     @property
     def _log_total(self) -> float:
