@@ -113,6 +113,18 @@ def test_a_huge_penalty_leaves_the_first_order_term(epsilon, features):
     assert abs(estimate.value - 1000 * trace / 16 / epsilon) <= estimate.error + 1e-11
 
 
+@pytest.mark.parametrize("case", [(9, 3, 2e-4, "sphere"), (3, 5, 0.01, "ball")])
+def test_a_loose_tol_on_few_rows_is_met_by_sampled_designs(case):
+    sampled, exact = (theory.log_expected_sum(*case, tol=tol) for tol in (0.05, 1e-3))
+    assert (sampled.method, exact.method) == ("sample", "quadrature")
+    assert abs(sampled.value - exact.value) <= sampled.error <= 0.05
+
+
+def test_few_rows_are_served_at_any_penalty():
+    estimate = theory.log_expected_sum(3, 5, 1e-20, tol=0.05)  # every labeling is separable
+    assert abs(estimate.value - 3 * math.log(2)) <= estimate.error
+
+
 def test_threads_change_no_bit():
     assert len({theory.log_expected_sum(60, 3, 0.05, threads=n) for n in (1, 2, 5)}) == 1
     assert len({theory.average_regret(60, 4, 0.5, rng=1, threads=n) for n in (1, 3)}) == 1

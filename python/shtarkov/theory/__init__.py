@@ -12,7 +12,8 @@ from shtarkov.theory._asymptotic import (
     regret_exponent,
     small_epsilon_regret,
 )
-from shtarkov.theory._average import Ratio, average_regret, random_design, relative_variance
+from shtarkov.theory._average import Ratio, average_regret, relative_variance
+from shtarkov.theory._designs import random_design
 from shtarkov.theory._growth import separable_labelings
 from shtarkov.theory._information import (
     Eigenvalues,
