@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from shtarkov import LimitError
+from shtarkov import LimitError, regret
 from shtarkov._data import repeats
 from shtarkov._data.dataset import Dataset
 from shtarkov._data.encoding import Encoding
@@ -86,6 +86,18 @@ def test_a_formula_makes_interactions_transforms_and_reference_levels():
     assert checked(formula="1").X.shape == (6, 0)
 
 
+def test_a_dot_serves_without_an_intercept():
+    assert regret(FRAME, 0.5, formula=".") == regret(FRAME, 0.5)
+    assert regret(DOSE, 0, formula=".**2") == regret(DOSE, 0)
+    assert regret(FRAME, 0, formula=". - site") == regret(DOSE, 0)
+
+
+@pytest.mark.parametrize("formula", [".**5", "(.):(.):(.):(.)"])
+def test_a_huge_product_is_refused_before_it_is_multiplied_out(formula):
+    with pytest.raises(LimitError, match="too many terms"):
+        checked(np.ones((6, 150)), formula=formula)
+
+
 def test_columns_are_picked_by_a_mask_and_terms_as_the_formula_spells_them():
     assert checked(columns=np.array([False, True])).names == ("site=north", "site=west")
     assert list(checked(DUMMIES).encoding.positions([False, False, True], "keep")) == [2]
@@ -119,6 +131,11 @@ def test_names_and_cells_are_never_evaluated(tmp_path):
     [
         ("doze", "no column is called 'doze'; did you mean 'dose'"),
         ("y ~ dose", "only the right-hand side"),
+        ("dose + dose**2", r"adds no term; a power is written I\(dose\*\*2\)"),
+        ("I(dose^2)", "a power is written"),
+        ("factor(dose)", "a factor is written C"),
+        ("dose + (1 | site)", "no random effects"),
+        ("dose == 2", "a comparison is written"),
         ("dose +* (", "cannot use the formula"),
         ("log(dose - 1)", r"infinity at row 0, column 'log\(dose - 1\)'"),
         ("log(site)", "cannot use the formula"),

@@ -344,8 +344,8 @@ def test_a_bad_radius_is_refused(radius):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "one of epsilon .* and radius .* not neither"),
-        ({"epsilon": 1, "radius": 1}, "one of epsilon .* and radius .* not both"),
+        ({}, "one of epsilon .* and radius .* neither was given"),
+        ({"epsilon": 1, "radius": 1}, "one of epsilon .* and radius .* both were given"),
         ({"epsilon": 10**400}, "epsilon is too large"),
         ({"epsilon": 1, "method": "exact"}, "method must be"),
         ({"epsilon": 1, "tol": 0}, "tol must be positive"),

@@ -180,7 +180,7 @@ def test_without_axes_each_plot_gets_a_figure_and_an_error_leaves_none():
 def test_a_missing_matplotlib_is_named_with_its_remedy():
     code = "import sys, shtarkov; sys.modules['matplotlib'] = None; shtarkov.plot"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.stderr.splitlines()[-1].endswith("pip install 'shtarkov[plot]'")
+    assert result.stderr.splitlines()[-1].endswith("pip install matplotlib")
 
 
 def test_the_ticks_of_a_wide_forest_do_not_overlap():

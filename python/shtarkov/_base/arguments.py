@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import reprlib
 
 import numpy as np
 
@@ -91,7 +92,8 @@ def _as_number(value: object, argument: str) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, float | int | numbers.Real):
-        raise ValueError(f"{argument} must be a number, not {value!r}")
+        shown = f"a {type(value).__name__}" if getattr(value, "ndim", 0) else reprlib.repr(value)
+        raise ValueError(f"{argument} must be a number, not {shown}")
     try:
         return float(value)
     except OverflowError:

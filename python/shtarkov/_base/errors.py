@@ -3,6 +3,8 @@
 # Predicted seconds on one thread, past which work is refused unless the caller has prepared for it.
 LONGEST_UNASKED = 1800.0
 YEAR = 31_557_600
+# On a thousand cores this is about a month. No checkpoint or cluster brings more within reach.
+_LONGEST_PREPARED = 100 * YEAR
 
 
 class LimitError(ValueError):
@@ -35,7 +37,16 @@ class ToleranceError(RuntimeError, ValueError):
 
 def duration(seconds: float) -> str:
     """A rough time in words, for messages."""
+    if seconds > _LONGEST_PREPARED:
+        return "a century or more"
     for unit, size in (("years", YEAR), ("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.3g} {unit}"
-    return f"{seconds:.2g} seconds"
+    return f"{seconds:.3g} seconds" if seconds >= 10 else f"{seconds:.2g} seconds"
+
+
+def long_run_advice(seconds: float) -> str:
+    """The end of the refusal of a run of this length: how to start it, if it could ever finish."""
+    if seconds > _LONGEST_PREPARED:
+        return ""
+    return "; pass checkpoint= or executor= to run it all the same"

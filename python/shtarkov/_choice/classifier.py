@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from shtarkov._base.arguments import as_positive
+from shtarkov._base.errors import LimitError
 from shtarkov._base.migrations import State
 from shtarkov._base.results import CodeLength
 from shtarkov._base.types import Floats, Positions, Seed
@@ -19,7 +20,7 @@ from shtarkov._choice.predictive import Predictive
 from shtarkov._choice.scaled import Scaled
 from shtarkov._data.dataset import Dataset
 from shtarkov._data.resolution import refuse_fill_values
-from shtarkov._data.table import Matrix, dense
+from shtarkov._data.table import MAX_DENSE_CELLS, Matrix, dense
 
 
 @dataclass(eq=False)
@@ -126,7 +127,9 @@ def fit_classifier(
     if (epsilon == 0 or not standardize) and not data.is_sparse:
         refuse_fill_values(data.X, data.intercept)
     if epsilon == 0 and _is_separated(data):
-        raise ValueError("the classes are separated, so epsilon=0 has no finite fit")
+        raise ValueError(
+            "the classes are separated, so epsilon=0 has no finite fit: use epsilon='auto'"
+        )
     data, margins = fit_margins(data) if standardize and epsilon != 0 else (data, [])
     if len(free) and _is_separated(data.with_columns(free)):
         raise ValueError(
@@ -179,9 +182,14 @@ def _is_separated(data: Dataset) -> bool:
     from shtarkov._separation.separation import examine  # late: it loads SciPy
 
     labels = data.y.astype(np.intp)
-    if (classes := labels.max() + 1) == 2:
+    if (classes := int(labels.max()) + 1) == 2:
         return examine(replace(data, callers_rows=None)).kind != "none"
     # A softmax has one margin for each row and each class that is not its own.
+    if (cells := data.size * (data.X.shape[1] + 1) * (classes - 1) ** 2) > MAX_DENSE_CELLS:
+        raise LimitError(
+            f"testing whether free weights separate {classes} classes takes {cells:,} cells, and "
+            f"the limit is {MAX_DENSE_CELLS:,}: penalize every column, as with epsilon=1e-6"
+        )
     rows, other = np.nonzero(np.arange(classes) != labels[:, None])
     contrasts = (np.eye(classes)[labels[rows]] - np.eye(classes)[other])[:, 1:]
     X = np.hstack([np.ones((data.size, int(data.intercept))), Scaled.of(data).dense()])

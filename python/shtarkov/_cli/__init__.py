@@ -3,7 +3,6 @@
 import argparse
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -11,8 +10,6 @@ from collections.abc import Sequence
 import shtarkov
 from shtarkov._base.results import printable
 from shtarkov._cli.arguments import parser
-
-_KEYWORD = re.compile(r"\b(method|tol|checkpoint|executor)=(?:'(\w+)')?")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -46,17 +43,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, shtarkov.LimitError | shtarkov.ToleranceError):
-        return _KEYWORD.sub(_as_flag, str(error))
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}"
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, ValueError | OSError | ImportError | argparse.ArgumentError):
         return str(error)
     return f"{type(error).__name__}: {error}"
-
-
-def _as_flag(keyword: re.Match[str]) -> str:
-    return f"--{keyword[1].replace('executor', 'scheduler')} {keyword[2] or ''}"
 
 
 def _tell(kind: str, message: str) -> None:

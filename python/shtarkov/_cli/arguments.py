@@ -28,7 +28,9 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise argparse.ArgumentError(None, f"{message}; see '{self.prog} --help'")
+        if not message.endswith(" --help'"):  # a command's own parser has said where to look
+            message += f"; see '{self.prog} --help'"
+        raise argparse.ArgumentError(None, message)
 
 
 def parser() -> argparse.ArgumentParser:

@@ -13,6 +13,7 @@ import shtarkov
 from shtarkov._base.results import with_error
 from shtarkov._cli.fit import fit
 from shtarkov._cli.inputs import Inputs, load
+from shtarkov._cli.messages import with_file_rows, with_flags
 from shtarkov._cli.output import (
     PICTURE_SUFFIXES,
     Report,
@@ -43,7 +44,7 @@ def run(options: Namespace) -> list[str]:
         "diagnose": _diagnose,
     }
     level = shtarkov.instruction_set()  # this loads the core, whose threads can then be limited
-    with ExitStack() as stack:
+    with _explained(options, data), ExitStack() as stack:
         if options.threads:
             from threadpoolctl import threadpool_limits
 
@@ -54,7 +55,18 @@ def run(options: Namespace) -> list[str]:
         show(report, about, _describe(data, report, level), options.json)
         if options.plot:
             write_picture(options.plot, report.draw)
-    return data.notes
+    return [*map(with_flags, data.notes)]
+
+
+@contextmanager
+def _explained(options: Namespace, data: Inputs) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        second_file = getattr(options, "predict", None)
+        if second_file and str(error).startswith(f"{second_file}: "):
+            raise
+        raise ValueError(with_file_rows(with_flags(str(error)), data)) from None
 
 
 def _check_outputs(options: Namespace) -> None:
@@ -128,7 +140,7 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client
     except ImportError:
-        raise ImportError("--scheduler needs Dask: pip install 'shtarkov[dask]'") from None
+        raise ImportError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -80,9 +80,11 @@ def as_labels(y: object, size: int, argument: str = "y", *, ordered: bool = True
     codes, classes = as_classes(y, size, argument, ordered=ordered)
     if len(classes) > 2:
         row = np.sort(np.unique(codes, return_index=True)[1])[2]
+        are_counts = classes.dtype.kind in "iuf" and classes[0] >= 0 and not (classes % 1).any()
+        advice = "; for counts of successes, functions such as infer take trials" * bool(are_counts)
         raise TooManyClassesError(
             f"{argument} has {len(classes)} classes, but only two are supported: "
-            f"row {row} holds a third, {classes.tolist()[int(codes[row])]!r}"
+            f"row {row} holds a third, {classes.tolist()[int(codes[row])]!r}{advice}"
         )
     if len(classes) == 1 and (classes.dtype.kind == "U" or classes[0] > 0):
         codes = codes + 1
@@ -105,7 +107,8 @@ def as_weights(
     values: object, size: int, argument: str = "sample_weight", *, whole: bool = False
 ) -> Floats:
     """Check a count for each row, or one for all."""
-    counts = as_vector(np.full(size, values) if np.isscalar(values) else values, argument, size)
+    is_one_number = np.isscalar(values) and not isinstance(values, str)
+    counts = as_vector(np.full(size, values) if is_one_number else values, argument, size)
     if counts.min() < 0:
         raise ValueError(f"{argument} is negative at row {np.argmax(counts < 0)}")
     if not counts.any():

@@ -4,7 +4,7 @@ import copy
 import math
 import re
 import warnings
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula, ModelSpec, SimpleFormula
 from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.parser import DefaultFormulaParser
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.types import Factor as Part
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.variables import get_required_variables
@@ -25,9 +25,20 @@ from shtarkov._data.terms import Term
 
 # formulaic builds each column in a Python loop, at about 0.1 ms and a pass over the rows.
 MAX_COLUMNS = 10_000
+# It also multiplies out every ordering of a product's terms, at about 10 microseconds each.
+_MOST_PRODUCTS = 1_000_000
 _FUNCTIONS = TRANSFORMS | {"sqrt": np.sqrt}
 _CALLED = "__function"  # marks the call of a function whose name a column would hide, as in C(C)
 _DECLARED_FACTOR = re.compile(r"C\(\s*(?:`([^`]+)`|(\w+))\s*[,)]")
+# What R accepts in a formula and formulaic does not, as it shows in the error, and what to write.
+_FROM_R = {
+    r"'(factor|as)' is not defined": "a factor is written C(x)",
+    r"'relevel' is not defined": "a reference level is written C(x, contr.treatment('level'))",
+    r"'offset' is not defined": "an offset is a separate argument of infer",
+    r"perform 'r?xor'|bitwise_xor|for \^": "a power is written I(x**2)",
+    r"Operator `\|`": "there are no random effects, but a group can be a factor, C(group)",
+    r"Unknown operator '[=<>!]": "a comparison is written I(x == 2)",
+}
 
 
 class Expansion(NamedTuple):
@@ -37,6 +48,40 @@ class Expansion(NamedTuple):
     names: list[Hashable]
     terms: list[Term]
     state: dict[str, Any]
+
+
+class _CheckedOperators(DefaultOperatorResolver):  # type: ignore[misc]
+    """Refuses a product that would take too long to multiply out, or that is meant as a power."""
+
+    @property
+    def operators(self) -> list[Any]:
+        operators: list[Any] = super().operators
+        for operator in operators:
+            if operator.symbol in ("*", ":", "**", "^"):
+                operator.to_terms = _checked(operator.symbol, operator.to_terms)
+        return operators
+
+
+def _checked(symbol: str, to_terms: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(left: Any, right: Any, **context: Any) -> Any:
+        log_products = math.log(max(len(left) * len(right), 1))
+        if symbol in ("**", "^") and (power := "".join(map(str, right))).isdecimal():
+            log_products = int(power) * math.log(max(len(left), 1))
+            parts = [part for term in left for part in term.factors]
+            if len(parts) == 1 and parts[0].token:  # typed, and not what "." stands for
+                name = parts[0].expr
+                raise FormulaicError(
+                    f"{name}{symbol}{power} crosses {name} with itself, which adds no term; "
+                    f"a power is written I({name}**{power})"
+                )
+        if log_products > math.log(_MOST_PRODUCTS) or max(len(left), len(right)) > MAX_COLUMNS:
+            raise LimitError(
+                f"the formula multiplies out to too many terms, and the limit is {MAX_COLUMNS:,} "
+                "columns: write only the interactions that matter"
+            )
+        return to_terms(left, right, **context)
+
+    return checked
 
 
 class ParsedFormula:
@@ -62,8 +107,12 @@ class ParsedFormula:
                 raise FormulaicError("columns without names are called x0, x1, ...")
             parsed = Formula(
                 text.strip().removeprefix("~"),
-                _parser=DefaultFormulaParser(include_intercept=intercept),
-                _context={"__formulaic_variables_available__": list(self._names)},
+                _parser=DefaultFormulaParser(_CheckedOperators(), include_intercept=intercept),
+                _context={
+                    "__formulaic_variables_available__": list(self._names),
+                    # "." needs it, and formulaic sets it only when it adds an intercept.
+                    "__formulaic_variables_used_lhs__": [],
+                },
             )
             if not isinstance(parsed, SimpleFormula):
                 raise FormulaicError("give only the right-hand side, with no ~ or |")
@@ -183,12 +232,17 @@ class ParsedFormula:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except LimitError:
+            raise
         except DataMismatchWarning as warning:
             unseen = re.findall(r"\{.*\}", str(warning))[0]
             raise ValueError(f"the formula meets levels that it does not know: {unseen}") from None
         except (FormulaicError, SyntaxError, TypeError, ValueError) as error:
             cause = str(error).split("\n")[0]
-            raise ValueError(f"cannot use the formula {self._text!r}: {cause}") from None
+            advice = (f" ({text})" for sign, text in _FROM_R.items() if re.search(sign, cause))
+            raise ValueError(
+                f"cannot use the formula {self._text.strip()!r}: {cause}{next(advice, '')}"
+            ) from None
 
 
 def _for_pandas(column: Column) -> Any:

@@ -197,7 +197,7 @@ def dense(matrix: Matrix) -> Floats:
         raise LimitError(
             f"this needs dense rows, and {rows:,} rows of {columns:,} columns are past the limit "
             f"of {MAX_DENSE_CELLS:,} cells: leave out columns or pool rare levels, or use "
-            "MDLLogisticRegression, which keeps the rows sparse"
+            "MDLLogisticRegression with a penalty on every column, whose fit keeps the rows sparse"
         )
     return matrix.toarray()
 

@@ -7,7 +7,7 @@ from typing import Any
 try:
     from matplotlib.axes import Axes as Axes
 except ImportError as error:
-    raise ImportError("plots need matplotlib: pip install 'shtarkov[plot]'") from error
+    raise ImportError("plots need matplotlib: pip install matplotlib") from error
 
 GREY = "0.45"
 LABEL_WIDTH = 46  # characters

@@ -7,7 +7,13 @@ from importlib import import_module
 from typing import Any, Protocol, cast
 
 from shtarkov._base.arguments import as_positive
-from shtarkov._base.errors import LONGEST_UNASKED, LimitError, ToleranceError, duration
+from shtarkov._base.errors import (
+    LONGEST_UNASKED,
+    LimitError,
+    ToleranceError,
+    duration,
+    long_run_advice,
+)
 from shtarkov._base.results import Estimate
 from shtarkov._regret.blocks import independent_blocks, may_split
 from shtarkov._regret.exact.saturated import saturated_regret, sum_of_coins
@@ -61,7 +67,7 @@ def solve(
     try:
         return _Candidate(method, problem, tol).compute(runner, _LONGEST_UNPREPARED)
     except (LimitError, ToleranceError) as error:
-        raise type(error)(f"{error}. {_advice(problem, method)}") from None
+        raise type(error)(f"{error}. {_advice(problem, method, tol)}") from None
 
 
 def predicted_seconds(problem: Problem, tol: float) -> dict[str, float]:
@@ -150,7 +156,7 @@ class _Candidate:
         if self.seconds > longest and self._asked and not runner.allows_long_run:
             raise LimitError(
                 f"method={self.name!r} would take about {duration(self.seconds)} on one thread to "
-                f"reach tol={self.tol:g}; pass checkpoint= or executor= to run it all the same"
+                f"reach tol={self.tol:g}{long_run_advice(self.seconds)}"
             )
         result = self.method.compute(self.problem, self._asked, runner)
         if self.tol_given and result.error > self.tol:
@@ -191,11 +197,13 @@ def _solve_by_best_method(
     reasons = "".join(f"\n- {failure}" for failure in failures)
     if tol is None:
         raise LimitError(f"no method serves this input:{reasons}")
-    raise ToleranceError(f"no method reaches tol={tol:g} on this input:{reasons}")
+    raise ToleranceError(
+        f"no method reaches tol={tol:g} on this input; try a larger tol, or none:{reasons}"
+    )
 
 
-def _advice(problem: Problem, failed: str) -> str:
+def _advice(problem: Problem, failed: str, tol: float | None) -> str:
     for other in _by_preference(problem, None):
         if other.name != failed and other.seconds <= _LONGEST_UNPREPARED:
             return f"method={other.name!r} serves this input, to tol={other.tol:g}."
-    return "No other method serves this input."
+    return "No other method serves this input." + " Try a larger tol, or none." * (tol is not None)

@@ -54,9 +54,10 @@ class Problem:
     ) -> "Problem":
         """From a caller's arguments. ``reading`` is for `Dataset.labelled`, and may hold ``y``."""
         if (epsilon is None) == (radius is None):
+            given = "neither was" if radius is None else "both were"
             raise ValueError(
                 "give exactly one of epsilon (a penalty; 0 for unbounded weights) and radius "
-                f"(a bound on the weights), not {'neither' if radius is None else 'both'}"
+                f"(a bound on the weights); {given} given"
             )
         penalty = None if epsilon is None else as_nonnegative(epsilon, "epsilon")
         bound = None if radius is None else as_nonnegative(radius, "radius")

@@ -27,7 +27,7 @@ _SHARP_ORDER_PER_DEPTH, _SHARP_ORDER = 0.75, 6.5
 # The kurtotic mass past which the window is sharpened; sooner if the aliased mass is large too.
 _SPIKY_MASS, _SPIKY_MASS_IF_ALIASED, _LARGE_ALIASED_MASS = -2, -4, 9
 _ROOT, _ROOT_PER_MASS, _LEAST_ROOT = 2.2, 0.45, 1.2  # of the sharpness, from the kurtotic mass
-# Rings in a radian: linear in a shell's mass, and as the root of its aliased mass and the sharpness.
+# Rings in a radian: linear in a shell's mass, and a root of its aliased mass and the sharpness.
 _RINGS_PER_MASS, _ALIASED_OFFSET, _SHARPNESS_OFFSET = 0.48, 7.4, 2.6
 _SHELLS_PER_ALIASED_MASS, _SHELLS_PER_ROOT = 0.13, 4.6  # added to each smooth step
 # The time of a run: a start, and a multiple of its final rule's. At rank 2 that is larger, since a

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from shtarkov._base.errors import ToleranceError, duration
+from shtarkov._base.errors import ToleranceError, duration, long_run_advice
 from shtarkov._base.results import Estimate, with_error
 from shtarkov._base.types import Floats
 from shtarkov._regret.fourier.initial_rule import InitialRule, normal_approximation
@@ -87,8 +87,8 @@ def compute(problem: Problem, tol: float, runner: Runner) -> Estimate:
         )
     else:
         reason = (
-            f" in a brief try, and would need about {duration(seconds)} on one thread; "
-            "pass checkpoint= or executor= to run it all the same"
+            f" in a brief try, and would need about {duration(seconds)} on one thread"
+            f"{long_run_advice(seconds)}"
         )
     if best.error > _COARSEST:
         work.seconds = _BRIEF_TRY
