@@ -171,6 +171,10 @@ NEAR_TIES = {
         FREE,
     ),
     "a nearly redundant column": (gaussian(8, 3) @ [[1, 0, 1], [0, 1, 0], [0, 0, 1e-11]], FREE),
+    "a penalty that is negligible beside a code": (
+        1e49 * np.array([[1, 0, 1], [1, 0, 1], [0, 1, 1], [1, 1, 1], [0, 0, 1], [1e9, 1, 1]]),
+        {"epsilon": 0.01},
+    ),
     "far from zero": (gaussian(7, 3) + np.array([2.0**24, 0, 0]), {"epsilon": 1e-4}),
     "one column pinned and one free": (
         np.c_[[-2, 1, 2, 1, 1, 2], [-2, -1, 2, 0, 1, 0]] * [1e-96, 1e24],

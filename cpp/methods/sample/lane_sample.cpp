@@ -82,25 +82,33 @@ class LaneSampler {
     const float tolerance = float(sampling_.tolerance);
     fit_.descend(is_near_ ? penalties_[0] : precision_, is_near_ ? tolerance / 2 : mode_gap);
     const F log_evidence = estimate_evidence(random);
-    const F enough = perfect_level();
+    const F enough = perfect_level(), evidence_rounding = fit_.rounding();
     F multiplier = broadcast<F>(first_multiplier_);
     description[refitted] = F{};
     for (std::size_t i = 0; i < penalties_.size(); ++i) {
       auto [value, error] = sampling_.design.weights.ball
                                 ? fit_.minimize_in_ball(penalties_[i], tolerance, multiplier)
                                 : fit_.minimize(penalties_[i], tolerance, enough);
-      auto counts = rows_.has_counts ? wanted : wanted & ~(value < enough);
+      // Weights on their way to infinity can outgrow single precision.
+      const F rounding = fit_.rounding();
+      const auto is_resolved = rounding <= tolerance + evidence_rounding;
+      const auto is_low = value < enough;
+      const auto is_certified = is_resolved & ~is_low & (error <= tolerance);
+      auto counts = rows_.has_counts ? wanted : wanted & ~(is_resolved & is_low);
+      error += max(rounding, evidence_rounding);
       for (int lane = 0; lane < lanes<F>; ++lane) {
-        if (!counts[lane] || (error[lane] <= tolerance && !(value[lane] < enough[lane]))) continue;
-        const std::optional<Minimum> minimum = refit(lane, sampling_.factors[i]);
+        if (!counts[lane] || is_certified[lane]) continue;
         description[refitted][lane] = 1;
-        if (!minimum) counts[lane] = 0;
-        if (minimum) value[lane] = float(minimum->value - fit_.origin(lane));
-        if (minimum) error[lane] = float(minimum->error);
+        if (const std::optional<Minimum> minimum = refit(lane, sampling_.factors[i])) {
+          value[lane] = float(minimum->value - fit_.origin(lane));
+          error[lane] = float(minimum->error) + evidence_rounding[lane];
+        } else {
+          counts[lane] = 0;
+        }
       }
       const F log_weight = description[log_prior_weight] - value - log_evidence;
       log_weights[i] = select(counts, log_weight, broadcast<F>(log_zero));
-      errors[i] = select(counts, error + fit_.rounding(), F{});
+      errors[i] = select(counts, error, F{});
     }
     description[operations] = broadcast<F>(fit_.operations - before);
   }
@@ -157,7 +165,7 @@ class LaneSampler {
     if (!double_fit_) double_fit_ = std::make_unique<DoubleFit>(sampling_.design);
     auto& [columns, labels, gram, fit] = *double_fit_;
     for (Index t = 0; t < rows_.size; ++t) labels.ones.at(t) = fit_.ones[t][lane];
-    for (int j = 0; j < d_; ++j) fit.w.at(j) = std::isfinite(fit_.w[j][lane]) ? fit_.w[j][lane] : 0;
+    for (int j = 0; j < d_; ++j) fit.w.at(j) = source_[j][lane];
     const Design& design = sampling_.design;
     const Gaussian metric{Precision(Root::of_diagonal(d_, design.weights.metric)), Vector(d_)};
     if (sampling_.counted == Counted::perfect)

@@ -34,8 +34,9 @@ std::optional<bool> is_perfect_on_source(Design design, const Labels& labels) {
   }
   if (signs.empty()) return true;
   design.size = std::ssize(signs), design.counts = nullptr;
-  design.source.entries = entries.data(), design.source.columns = echelon.dimension();
-  design.source.intercept = false;
+  // Any penalty is negligible on the caller's scale, but would not be on that of these entries.
+  design.source = {entries.data(), echelon.dimension(),           false, 0,
+                   false,          design.source.nearly_redundant};
   double loss = 0, error = INFINITY;
   SourceSolver(design, separation_tolerance / 2, separation_tolerance / 2)
       .refine(signs.data(), 1, &loss, &error);

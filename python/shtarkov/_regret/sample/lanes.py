@@ -40,6 +40,7 @@ _WIDTH_TRUST, _PRECISION_TRUST, _COMMON_TRUST, _LONGEST_STEP = 0.3, 0.15, 0.3, 0
 # Relative variances of a weight: past the first, over the number of rounds so far, a prior is not
 # worth fitting, and past the second a fitted one is not trusted to have seen the whole sum.
 _HOPELESS_VARIANCE, _MOST_VARIANCE = 16.0, 1.5
+_PLAIN_VARIANCE = 0.6  # above it, a short trial may have been lucky, and a long one decides
 _WASTEFUL_VARIANCE = 0.1  # of the log weight that comes with w
 _BALL_WIDENING = 2  # the rows near the boundary draw the weights in from the edge of a ball
 # The edge of a ball is sharp if the squared softness is under this share of 1 / rank.
@@ -81,8 +82,11 @@ class _Trial(NamedTuple):
     slopes: Floats  # of the log of the evidence
 
 
-def part_in_lanes(scales: Scales, worth: Callable[[float, float], float]) -> Part | None:
-    """``worth(log_mean, variance)`` is the number of draws that the sum will need."""
+def part_in_lanes(
+    scales: Scales, worth: Callable[[float, float], float], factors: Floats
+) -> Part | None:
+    """``worth(log_mean, variance)`` is the number of draws that the sum will need. The pilot
+    leaves out the ``factors`` of the metric."""
     labelings = scales.labelings
     size, rank = labelings.design.rows.shape
     if (
@@ -98,9 +102,11 @@ def part_in_lanes(scales: Scales, worth: Callable[[float, float], float]) -> Par
     if not draws.allows(first := _first_plan(scales)):
         return None
     best = _run_pilot(draws, first, worth)
+    if _PLAIN_VARIANCE < best.spread <= _MOST_VARIANCE and len(best.log_weights) < _MOST_DRAWS / 2:
+        best = draws.trial(_with_effort(best, draws), _MOST_DRAWS)
     if not best.spread <= _MOST_VARIANCE:
         return None
-    plan = _with_effort(best, draws)
+    plan, labelings.factors = _with_effort(best, draws), factors
     work = draws.work(plan, best.fit_operations)
     return Part(partial(draws.records, plan, work, False), work, best.log_mean, best.variance)
 

@@ -81,14 +81,13 @@ def reach(problem: Problem, goal: Goal, runner: Runner, factors: Sequence[float]
         counted, log_known, log_others = Counted.CONSTANT, math.log(2), math.log(2)
     labelings = Labelings(design, counted, problem.positives, _fit_tolerance(goal), ledger)
     scales = Scales(labelings, data)
-    part = part_in_lanes(scales, partial(_draws_for_part, goal, log_others))
+    part = part_in_lanes(scales, partial(_draws_for_part, goal, log_others), np.array(factors))
     if part is None:
         allowance = (parts and parts[0].allowance) or 0
         plan = choose_proposal(scales, partial(_pilot_work, labelings, goal, log_others, allowance))
         draw = partial(labelings.draw, plan.proposal)
         labelings.factors = np.array(factors)
         part = Part(draw, labelings.work(plan.proposal), plan.log_mean, plan.variance)
-    labelings.factors = np.array(factors)
     parts.append(part)
     most = data.total * math.log(2)
     bounds = (0 if problem.positives is None else -most, most)
