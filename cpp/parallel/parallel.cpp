@@ -8,6 +8,7 @@
 
 #if defined(_OPENMP)
 #include <omp.h>
+#include <pthread.h>
 #endif
 
 namespace shtarkov {
@@ -17,6 +18,14 @@ thread_local const std::atomic<bool>* stop_flag = nullptr;
 // OpenMP ends the process if it cannot start a thread, as under a limit on memory. So before this
 // thread's pool grows, the same number of threads are tried.
 [[maybe_unused]] int startable(int threads) {
+#if defined(KMP_VERSION_MAJOR)
+  // LLVM's OpenMP shares its threads among callers, and scikit-learn turns off its handler for
+  // forks. A child would then wait for threads that only its parent has.
+  static bool forked = false;
+  [[maybe_unused]] static const int handler =
+      pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  if (forked) return 1;
+#endif
   thread_local int pool = 1;
   std::vector<std::thread> tried;
   tried.reserve(std::max(threads - pool, 0));
