@@ -354,6 +354,11 @@ def test_a_mistake_gets_one_line(run, words, status, message):
     assert message in run(*words.split(), status=status)
 
 
+def test_a_lack_of_memory_is_found_before_the_text_is_parsed(run, monkeypatch):
+    monkeypatch.setattr("shtarkov._cli.text._TEXT_MULTIPLE", 2**45)
+    assert "error: out of memory" in run("fit", status=1)
+
+
 @pytest.mark.parametrize("command", ["infer", "compare", "regret", "fit", "select", "diagnose"])
 def test_help_ends_with_an_example(command, capsys):
     with pytest.raises(SystemExit, match="0"):

@@ -41,7 +41,7 @@ def duration(seconds: float) -> str:
         return "a century or more"
     for unit, size in (("years", YEAR), ("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:
-            return f"{seconds / size:.3g} {unit}"
+            return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.3g} seconds" if seconds >= 10 else f"{seconds:.2g} seconds"
 
 

@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
-        return f"out of memory: {error}"
+        return f"out of memory: {error}".removesuffix(": ")
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, ValueError | OSError | ImportError | argparse.ArgumentError):

@@ -21,6 +21,9 @@ from shtarkov._data.columns import in_one_piece
 _HEAD_LINES = 200  # in which the header and the decimal mark are looked for
 _SNIFFED_CHARACTERS = 4000  # CleverCSV takes about a millisecond for each thousand
 _BLOCK_BYTES = 2**22  # PyArrow's unit of work, which must hold a whole row
+# Reading takes about this multiple of the text for the parsed cells and the columns, and the space
+# of this many blocks for its threads.
+_TEXT_MULTIPLE, _THREAD_BLOCKS = 4, 64
 
 
 def read_text(
@@ -137,6 +140,8 @@ def _read_body(rest: Any, width: int, above: int, parse: Any, convert: Any) -> t
         odd.append(row)
         return "error" if row.text.replace(parse.delimiter, "").strip() else "skip"
 
+    # PyArrow's parser aborts the process if memory runs out. This raises MemoryError first.
+    pa.allocate_buffer(_TEXT_MULTIPLE * len(rest) + _THREAD_BLOCKS * min(len(rest), _BLOCK_BYTES))
     try:
         table = arrow_csv.read_csv(pa.BufferReader(rest), read, parse, convert)
     except pa.ArrowInvalid:  # only on one thread does PyArrow say which rows are odd

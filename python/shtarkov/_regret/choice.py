@@ -198,7 +198,7 @@ def _solve_by_best_method(
     if tol is None:
         raise LimitError(f"no method serves this input:{reasons}")
     raise ToleranceError(
-        f"no method reaches tol={tol:g} on this input; try a larger tol, or none:{reasons}"
+        f"no method reaches tol={tol:g} on this input; try a larger tol, or none.{reasons}"
     )
 
 
