@@ -13,7 +13,7 @@ from shtarkov._regret.problem import Problem
 def test_a_large_square_table_is_refused_before_the_reduction(call, monkeypatch):
     monkeypatch.setattr(Basis, "of", None)
     with pytest.raises(shtarkov.LimitError, match="rank"):
-        call(np.random.default_rng(0).normal(size=(3000, 3000)), 0.5)
+        call(np.random.default_rng(0).normal(size=(2002, 2001)), 0.5)
 
 
 def test_a_factor_with_thousands_of_levels_is_refused_before_the_reduction(monkeypatch):

@@ -10,6 +10,8 @@ from shtarkov._regret.problem import Problem
 # Nats that may be given up for each of two simplifications: leaving out a weight that the penalty
 # holds at zero, and keeping probabilities away from 0 and 1.
 _NEGLIGIBLE = 2e-4
+# `unit_design` keeps a direction whose singular value is this share of the root of the metric.
+KEPT_SHARE = 0.03
 
 
 def unit_design(problem: Problem) -> Design:

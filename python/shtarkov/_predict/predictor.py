@@ -13,7 +13,7 @@ from shtarkov._data.basis import Design
 from shtarkov._data.checks import as_label, as_labels, refuse_reordered
 from shtarkov._data.table import index_of
 from shtarkov._predict import exact, grid, propagation, separable
-from shtarkov._predict.mixing import unit_design
+from shtarkov._predict.mixing import KEPT_SHARE, unit_design
 from shtarkov._predict.strategy import Strategy
 from shtarkov._regret.problem import Problem
 from shtarkov._regret.rank_bound import rank_exceeds
@@ -216,7 +216,7 @@ def _restored(part: Any) -> Any:
 
 
 def _choose(problem: Problem) -> Strategy:
-    if rank_exceeds(problem, propagation.MAX_RANK):
+    if rank_exceeds(problem, propagation.MAX_RANK, KEPT_SHARE):
         raise LimitError(_TOO_MANY_WEIGHTS)
     if problem.rank == 0:
         return _Coin()

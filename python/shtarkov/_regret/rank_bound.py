@@ -15,11 +15,11 @@ _MOST_ROWS = 5000  # whose Gram matrix takes about a second to factor
 _SPARE_ROWS = 50  # a square block is often nearly singular
 # Of a squared singular value, where no entry passes 1. It is far above the Gram matrix's rounding.
 _LEAST_SQUARE = 1e-7
-# A direction whose singular value is this share of the root of the metric matters to every method.
-_LEAST_SHARE = 0.03
+# A design keeps a direction whose singular value is this share of the root of the metric.
+_LEAST_SHARE = 1e-6
 
 
-def rank_exceeds(problem: Problem, limit: int) -> bool:
+def rank_exceeds(problem: Problem, limit: int, least_share: float = _LEAST_SHARE) -> bool:
     """True only if more than ``limit`` weights matter. False proves nothing.
 
     The singular values of a block of X are at most those of X, and Cholesky's factor of its Gram
@@ -36,7 +36,7 @@ def rank_exceeds(problem: Problem, limit: int) -> bool:
     rows = np.union1d(rows, np.abs(chosen).argmax(axis=0))  # a rare level has few other rows
     block = chosen[rows] / largest
     with np.errstate(over="ignore"):
-        least = (_LEAST_SHARE * metric_root(problem.epsilon, problem.radius) / largest) ** 2
+        least = (least_share * metric_root(problem.epsilon, problem.radius) / largest) ** 2
     return _passes(block.T @ block, np.minimum(least, len(rows)) + _LEAST_SQUARE)
 
 

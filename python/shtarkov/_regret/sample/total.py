@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shtarkov._base.errors import LONGEST_UNASKED, ToleranceError, duration
+from shtarkov._base.errors import LONGEST_UNASKED, ToleranceError, duration, long_run_advice
 from shtarkov._base.results import Estimate
 from shtarkov._base.types import Floats
 from shtarkov._regret.problem import Problem
@@ -217,10 +217,9 @@ class Total:
         reach = 1.1 * error * math.sqrt(self.ledger.work / _WITHIN_REACH)
         raise _refusal(
             goal,
-            f"the first draws show that it would take about {duration(work)} on one thread; "
-            f"tol={reach:.2g} is within reach in about {duration(_WITHIN_REACH)}. Pass checkpoint= "
-            "or executor= to run it all the same, or leave out tol for the error that a few "
-            "seconds reach",
+            f"the first draws show that it would take about {duration(work)} on one thread"
+            f"{long_run_advice(work)}. tol={reach:.2g} is within reach in about "
+            f"{duration(_WITHIN_REACH)}, or leave out tol for the error that a few seconds reach",
         )
 
 
