@@ -10,7 +10,7 @@ from scipy.stats import binom, ortho_group
 import shtarkov
 from bench.harness import ball_design, show_seconds, write_table
 
-SEEDS, HIGH_RANK_SEEDS = 200, 20
+SEEDS = 200
 
 
 def exact(X, **options):
@@ -75,7 +75,7 @@ def cases():
     yield rotated_blocks(3, 12, 3, 0), 0.2, SEEDS
     yield small(20, 6, radius=20), 0.1, SEEDS
     yield coin(1000, radius=2), 0.02, SEEDS
-    yield rotated_blocks(75, 5, 4, 8.0), 0.2, HIGH_RANK_SEEDS
+    yield rotated_blocks(75, 5, 4, 8.0), 0.2, SEEDS
 
 
 def main():

@@ -154,7 +154,7 @@ def main(wanted: str | None = None) -> None:
             "time, and in bold the peer's time over ours. Memory is what the largest call adds, "
             "or for a command the whole process. BIC and the regularized leader do less than "
             "their rows of this library: they find no complexity and bound no regret. The "
-            "sampler's twin is handed the variance that `regret` has to find. A peer "
+            "sampler's twin is handed the prior and the variance that `regret` has to find. A peer "
             "with – for its memory is timed at matched accuracy or on a share of its job.",
         )
 

@@ -223,9 +223,10 @@ def test_the_interval_covers_lognormal_weights(deviation):
     assert np.median(np.log(high / low)) < {0.5: 0.08, 2: 1.2, 4: 8}[deviation]
 
 
-def test_the_twin_agrees():
+@pytest.mark.parametrize("twin", ["sample_log_weights", "determinantal_log_weights"])
+def test_the_twins_agree(twin):
     X = gaussian(80, 6)
-    weights = np.exp(shtarkov.reference.sample_log_weights(X, 0.5, 4000, rng=0))
+    weights = np.exp(getattr(shtarkov.reference, twin)(X, 0.5, 4000, rng=0))
     result = sample(X, 0.5, tol=0.01)
     error = 4 * weights.std() / weights.mean() / math.sqrt(len(weights))
     assert abs(math.log(weights.mean()) - result.value) < error + result.error < 0.06

@@ -7,13 +7,18 @@ from shtarkov.reference.fourier import fourier_regret
 from shtarkov.reference.inference import exact_table, profile_table
 from shtarkov.reference.polarizer import polarizer_regret
 from shtarkov.reference.prediction import mixture_predictions, nml_predictions
-from shtarkov.reference.sample import sample_log_weights, separable_weights
+from shtarkov.reference.sample import (
+    determinantal_log_weights,
+    sample_log_weights,
+    separable_weights,
+)
 from shtarkov.reference.theory import asymptotic_regret, log_expected_sum
 
 __all__ = [
     "asymptotic_regret",
     "constrained_fit",
     "count_regret",
+    "determinantal_log_weights",
     "enumerate_regret",
     "exact_table",
     "fourier_regret",

@@ -1,21 +1,14 @@
 """The regret by importance sampling, on batches of draws."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from shtarkov._base.types import Floats
+from shtarkov.reference._priors import DeterminantalPrior, PowerPrior
 
 _BATCH = 64
-_BUMP_VARIANCE = 8 / np.pi
 
-
-class _Prior(NamedTuple):
-    precision: Floats  # Lambda
-    base: Floats  # D
-    odds: Floats
-    summary: Floats  # the precision of a Gaussian with the prior's covariance
+_Prior = PowerPrior | DeterminantalPrior
 
 
 def sample_log_weights(
@@ -24,14 +17,18 @@ def sample_log_weights(
     draws: int,
     *,
     precision: ArrayLike | None = None,
+    influence: ArrayLike = 1.0,
+    power: int = 1,
+    width: float = 3.0,
     candidates: int = 2,
     points: int = 8,
     rng: np.random.Generator | int | None = None,
 ) -> Floats:
     """Logs of independent weights, each with the Shtarkov sum as its mean.
 
-    This is the estimator of ``method="sample"`` with one component in the prior, and Laplace's
-    approximation for the posterior.
+    This is the estimator of ``method="sample"`` for weights of one scale, with Laplace's
+    approximation for the posterior. The prior is given, not fitted; it changes the variance of the
+    weights and not their mean.
 
     Parameters
     ----------
@@ -41,9 +38,10 @@ def sample_log_weights(
         The penalty, which must be positive.
     draws : int
         The number of weights.
-    precision : float or array_like, shape (d,), optional
-        Of the prior's Gaussian factor; by default ``2 * epsilon``. It changes the variance of the
-        weights and not their mean.
+    precision, influence, power, width
+        The prior: ``exp(-sum(precision * w**2) / 2) * bumps ** power``, where ``bumps`` is
+        ``1 + sum(influence * exp(-(X @ w)**2 / (2 * width)))``. ``precision`` defaults to
+        ``2 * epsilon``.
     candidates : int
         Draws from the prior for each one that is kept.
     points : int
@@ -63,21 +61,46 @@ def sample_log_weights(
     0.5
     """
     X = np.asarray(X, dtype=float)
-    rng = np.random.default_rng(rng)
-    penalty = np.diag(2 * np.asarray(epsilon) * np.ones(X.shape[1]))
-    held = penalty if precision is None else np.diag(np.asarray(precision) * np.ones(X.shape[1]))
-    prior = _mean_field(X, penalty, held)
-    outer = np.einsum("ti,tj->tij", X, X).reshape(len(X), -1)
-    first_step = np.linalg.inv(0.16 * X.T @ X + prior.summary)
-    logs = []
-    for _ in range(0, draws, _BATCH):
-        w, log_prior_weight = _draw_from_prior(X, prior, candidates, rng)
-        y = (rng.logistic(size=(_BATCH, len(X))) < w @ X.T).astype(float)
-        mode, hessian, _ = _fit(X, outer, y, prior.summary, (y - 0.5) @ X @ first_step, 0.1)
-        least = _fit(X, outer, y, penalty, mode, 1e-3)[2]
-        log_evidence = _log_evidence(X, outer, y, prior, w, mode, hessian, points, rng)
-        logs.append(log_prior_weight - least - log_evidence)
-    return np.concatenate(logs)[:draws]
+    penalty = 2 * np.asarray(epsilon) * np.ones(X.shape[1])
+    precision = penalty if precision is None else np.asarray(precision) * np.ones(X.shape[1])
+    prior = PowerPrior(X, precision, np.asarray(influence) * np.ones(len(X)), power, width)
+    return _log_weights(X, penalty, prior, draws, candidates, points, np.random.default_rng(rng))
+
+
+def determinantal_log_weights(
+    X: ArrayLike,
+    epsilon: ArrayLike,
+    draws: int,
+    *,
+    precision: ArrayLike | None = None,
+    candidates: int = 2,
+    points: int = 8,
+    rng: np.random.Generator | int | None = None,
+) -> Floats:
+    """Like `sample_log_weights`, with one component of the sampler's mixture as the prior.
+
+    Parameters
+    ----------
+    X, epsilon, draws, precision, candidates, points, rng
+        As in `sample_log_weights`.
+
+    Returns
+    -------
+    ndarray, shape (draws,)
+
+    Examples
+    --------
+    >>> import numpy as np, shtarkov
+    >>> X = [[1.0], [2.0], [3.0]]
+    >>> logs = shtarkov.reference.determinantal_log_weights(X, 0.5, 4000, rng=0)
+    >>> print(f"{np.log(np.exp(logs).mean()):.1f}")
+    0.5
+    """
+    X = np.asarray(X, dtype=float)
+    penalty = 2 * np.asarray(epsilon) * np.ones(X.shape[1])
+    precision = penalty if precision is None else np.asarray(precision) * np.ones(X.shape[1])
+    prior = DeterminantalPrior(X, penalty, precision)
+    return _log_weights(X, penalty, prior, draws, candidates, points, np.random.default_rng(rng))
 
 
 def separable_weights(
@@ -119,49 +142,29 @@ def separable_weights(
     return weights
 
 
-def _mean_field(X: Floats, penalty: Floats, precision: Floats) -> _Prior:
-    summary = precision
-    for _ in range(5):
-        spread = _BUMP_VARIANCE + (X @ np.linalg.inv(summary) * X).sum(axis=1)
-        odds = np.sqrt(_BUMP_VARIANCE / spread) / 4
-        mean = (X.T * odds) @ X
-        picked = odds * (X @ np.linalg.inv(2 * (penalty + mean)) * X).sum(axis=1)
-        summary = precision + (X.T * (picked / spread)) @ X
-    return _Prior(precision, 2 * penalty + mean, odds, summary)
-
-
-def _draw_from_prior(
-    X: Floats, prior: _Prior, candidates: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Pick rows by a determinantal process, and observe each to be near the boundary."""
-    count, dimension = _BATCH * candidates, X.shape[1]
-    whitened = np.sqrt(prior.odds)[:, None] * X @ np.linalg.inv(np.linalg.cholesky(prior.base)).T
-    vectors, roots, _ = np.linalg.svd(whitened, full_matrices=False)
-    kept = rng.random((count, len(roots))) < roots**2 / (1 + roots**2)
-    sizes, chances = kept.sum(axis=1), kept @ vectors.T**2
-    units = np.zeros((count, sizes.max(), len(roots)))
-    gains = np.zeros((count, sizes.max(), dimension))
-    w = rng.standard_normal((count, dimension)) / np.sqrt(prior.precision.diagonal())
-    log_weight = np.full(count, np.log1p(roots**2).sum())
-    for step in range(sizes.max()):
-        live, running = (step < sizes)[:, None], np.cumsum(chances.clip(0), axis=1)
-        t = (running < rng.random((count, 1)) * running[:, -1:]).sum(axis=1)
-        unit = vectors[t] * kept
-        unit -= (unit[:, None] @ units.transpose(0, 2, 1) @ units)[:, 0]
-        units[:, step] = live * unit / (np.linalg.norm(unit, axis=1, keepdims=True) + 1e-100)
-        chances -= (units[:, step] @ vectors.T) ** 2
-        x = live * X[t]
-        gain = (
-            x / prior.precision.diagonal() - (x[:, None] @ gains.transpose(0, 2, 1) @ gains)[:, 0]
-        )
-        spread = np.sqrt(_BUMP_VARIANCE + (x * gain).sum(axis=1, keepdims=True))
-        seen = (x * w).sum(axis=1, keepdims=True) + rng.normal(0, _BUMP_VARIANCE**0.5, (count, 1))
-        gains[:, step] = gain / spread
-        w -= gains[:, step] * seen / spread
-        log_weight += live[:, 0] * np.log(_BUMP_VARIANCE**0.5 / spread[:, 0] / (4 * prior.odds[t]))
-    rivals = log_weight.reshape(_BATCH, candidates)
-    best = np.argmax(rivals + rng.gumbel(size=rivals.shape), axis=1)
-    return w[np.arange(_BATCH) * candidates + best], _log_mean_exp(rivals)
+def _log_weights(
+    X: Floats,
+    penalty: Floats,
+    prior: _Prior,
+    draws: int,
+    candidates: int,
+    points: int,
+    rng: np.random.Generator,
+) -> Floats:
+    outer = np.einsum("ti,tj->tij", X, X).reshape(len(X), -1)
+    first_step = np.linalg.inv(0.16 * X.T @ X + prior.summary)
+    logs = []
+    for _ in range(0, draws, _BATCH):
+        w, rivals = prior.draw(_BATCH * candidates, rng)
+        rivals = rivals.reshape(_BATCH, candidates)
+        kept = np.argmax(rivals + rng.gumbel(size=rivals.shape), axis=1)
+        w = w[np.arange(_BATCH) * candidates + kept]
+        y = (rng.logistic(size=(_BATCH, len(X))) < w @ X.T).astype(float)
+        mode, hessian, _ = _fit(X, outer, y, prior.summary, (y - 0.5) @ X @ first_step, 0.1)
+        least = _fit(X, outer, y, np.diag(penalty), mode, 1e-3)[2]
+        log_evidence = _log_evidence(X, y, prior, w, mode, hessian, points, rng)
+        logs.append(_log_mean_exp(rivals) - least - log_evidence)
+    return np.concatenate(logs)[:draws]
 
 
 def _fit(
@@ -183,7 +186,6 @@ def _fit(
 
 def _log_evidence(
     X: Floats,
-    outer: Floats,
     y: Floats,
     prior: _Prior,
     source: Floats,
@@ -197,15 +199,12 @@ def _log_evidence(
     normal = rng.standard_normal((_BATCH, points, X.shape[1]))
     normal[:, :1] = (source - mode)[:, None] @ root
     w = mode[:, None] + normal @ np.linalg.inv(root)
-    logs = ((normal**2).sum(axis=2) - w**2 @ prior.precision.diagonal()) / 2
+    logs = ((normal**2).sum(axis=2) - w**2 @ prior.precision) / 2
     for point in range(points):
         z = w[:, point] @ X.T
-        bumps = (np.exp(z * z / (-2 * _BUMP_VARIANCE)) / 4 @ outer).reshape(hessian.shape)
-        logs[:, point] += np.linalg.slogdet(prior.base + bumps)[1] - _loss(z, y)
-    log_volume = np.log(
-        np.sqrt(prior.precision.diagonal()) / np.diagonal(root, axis1=1, axis2=2)
-    ).sum(axis=1)
-    log_evidence: Floats = _log_mean_exp(logs) + log_volume - np.linalg.slogdet(prior.base)[1]
+        logs[:, point] += prior.log_factor(z) - _loss(z, y)
+    log_volume = np.log(np.sqrt(prior.precision) / np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
+    log_evidence: Floats = _log_mean_exp(logs) + log_volume
     return log_evidence
 
 
