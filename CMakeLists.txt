@@ -53,6 +53,8 @@ foreach(level IN LISTS SHTARKOV_LEVELS)
   # Without CPUID, Eigen's products are blocked, and so rounded, alike on every processor.
   target_compile_definitions(shtarkov_${level} PUBLIC EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY EIGEN_NO_CPUID)
   target_link_libraries(shtarkov_${level} PUBLIC Eigen3::Eigen Threads::Threads)
+  # These, with the intrinsics that Eigen includes, take longer to parse than most files to compile.
+  target_precompile_headers(shtarkov_${level} PRIVATE <Eigen/Core> <memory> <numeric> <optional> <span>)
   if(OpenMP_CXX_FOUND)
     target_link_libraries(shtarkov_${level} PUBLIC OpenMP::OpenMP_CXX)
   endif()
