@@ -107,11 +107,12 @@ def cases():
     trials = esoph.ncases + esoph.ncontrols
     yield "esoph, main effects", esoph[["agegp", "alcgp", "tobgp"]], free | {"trials": trials}
     yield "Gaussian, 1,000 × 1,500", np.random.default_rng(0).normal(size=(1000, 1500)), free
-    for shape in ((1_000_000, 5), (10_000, 100), (1000, 300), (300, 1000)):
+    shapes = (1_000_000, 5), (10_000, 100), (1000, 300), (300, 1000), (4000, 1000), (1000, 2000)
+    for shape in shapes:
         yield (
             "unit ball, {:,} × {:,}".format(*shape),
             ball_design(*shape),
-            {"epsilon": EPSILON, "method": "sample", "tol": 0.1},
+            {"epsilon": EPSILON, "method": "sample", "tol": 0.1 if min(shape) < 1000 else 0.5},
         )
 
 
@@ -138,7 +139,7 @@ def on_tables():
         ["features", "epsilon", "regret", "method", "time"],
         rows,
         "Two threads. The default call with an intercept, but for the unit ball, "
-        "which is sampled to `tol=0.1`. "
+        "which is sampled to `tol=0.1`, or to 0.5 at rank 1,000. "
         f"At 200,000 × 5, one thread adds {extra:.0f} MB to the 8 MB of X.",
     )
 

@@ -128,7 +128,7 @@ class Designs:
     def bias(self, first_order: Floats, second_order: Floats) -> float:
         """What the regrets' own errors can add to a mean, from the two orders of their effect.
 
-        A sampled S has no bias, and its standard deviation is the error over 2.58.
+        A sampled S has no bias, and its standard deviation is at most the error over 2.58.
         """
         sampled = self.regrets[:, 2]
         return float(np.where(sampled, second_order / 6, first_order + second_order).mean())
