@@ -7,6 +7,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.optimize
 from scipy.optimize import brentq, minimize
 from scipy.sparse import csr_array
 from scipy.special import expit, xlogy
@@ -313,3 +314,17 @@ def test_an_exact_joint_test_is_not_printed_as_a_chi_square():
     result = infer(X, [1, 4, 6], trials=[7, 7, 7], method="exact")
     for text in str(result), str(result.test("arm=b")):
         assert "(exact probability test)" in text and "freedom" not in text
+
+
+def test_rows_far_out_and_on_their_own_side_do_not_stall_the_search():
+    X = np.c_[[-1.225e8, 8.447e7, 0.1717, 0.5828, 1.248e8, 0.4544], [1, 0, 0, 0, 1, 1]]
+    y = np.array([1, 0, 1, 0, 0, 1])
+
+    def objective(v):
+        z = X @ (v * [1e-8, 1])
+        losses = np.logaddexp(0, np.outer((-1, 1), z))
+        information = (X.T * np.exp(-losses.sum(axis=0))) @ X
+        return np.where(y, *losses).sum() - np.linalg.slogdet(information)[1] / 2
+
+    expected = scipy.optimize.minimize(objective, [0, 0], method="Nelder-Mead", tol=1e-9).x
+    assert infer(X, y, intercept=False).coef * [1e8, 1] == pytest.approx(expected, abs=1e-5)

@@ -23,6 +23,7 @@ constexpr double same_hessian = 0.005;   // a step this short keeps the penalty'
 constexpr int most_rough_descents = 40;  // after which the rough Hessian may be what holds them up
 constexpr double safety = 0.8, most_growth = 2.5, least_shrinking = 0.25;  // of a stride
 constexpr double damping_growth = 1.5, least_damping_share = 0.125;
+constexpr double least_damping = 1e-30;  // from zero it could never grow again
 constexpr double worst_condition = 1e5;  // of the information; past it the rows are whitened again
 constexpr double tilt = 1e-9;  // this much gradient tips a descent off a saddle of symmetry
 constexpr double value_rounding = 64 * machine_epsilon<double>;
@@ -145,6 +146,7 @@ void Branch::descend() {
       if ((length = length_of(move)) <= descent_stride_) break;
     }
     damping_ *= std::max(length / (safety * descent_stride_), least_damping_share);
+    damping_ = std::max(least_damping, damping_);
   }
   double distance = try_point(plus_multiple(at_.w, 1, move), at_.held);
   if (!(trial_.value < at_.value * (1 + value_rounding) + profile_tolerance)) distance = INFINITY;

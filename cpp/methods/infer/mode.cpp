@@ -32,6 +32,10 @@ constexpr double stretches[] = {0.5, 2};
 // On a tiny one, each row whose h a is past `least_bend` is pushed this many standard errors to its
 // own side, and the search goes on from minima that are within `nearly_lowest`.
 constexpr double push = 1.5, least_bend = 1, nearly_lowest = 0.5;
+// A row far out may carry no information where the rows were whitened, and nearly all of it at a
+// start. Fits then stop short of any minimum, each at a new value, and need new coordinates.
+constexpr std::size_t most_minima = 2000;
+constexpr int most_searches = 3;
 constexpr int outward_steps = 6;  // each adds about 1 to the margins of separated rows
 constexpr int grid_points = 32;
 constexpr double past_the_well = 6;  // a margin this far beyond its edge is clear of it
@@ -126,17 +130,17 @@ std::vector<Vector> starts_outwards(const WhitenedRows& rows, Vector w) {
 }
 
 // Explores from each minimum met that is nearly the lowest, best first. Leaves the fit at the
-// lowest.
-void search(WhitenedFit& fit) {
-  if (!fit.point.converged) return;
+// lowest, and returns false if its coordinates let fits stop anywhere.
+bool search(WhitenedFit& fit) {
+  if (!fit.point.converged) return true;
   Restricted restricted(fit.loss, {});
   std::vector<ProfilePoint> waiting;
   Vector met{fit.point.value}, gradient(fit.rows.dimension());
   const double leeway = cost_of(fit.loss) < tiny_table ? nearly_lowest : 0;
   std::vector<Vector> starts = starts_round(fit.loss, fit.point.w);
-  if (starts.empty()) return;
+  if (starts.empty()) return true;
   for (Vector& start : starts_outwards(fit.rows, fit.point.w)) starts.push_back(std::move(start));
-  while (true) {
+  while (met.size() < most_minima) {
     for (const Vector& start : starts) {
       ProfilePoint other =
           restricted.minimize(start, 0, rough_tolerance, fit.point.value + highest_search_start);
@@ -147,17 +151,22 @@ void search(WhitenedFit& fit) {
       waiting.push_back(std::move(other));
     }
     const auto next = std::ranges::min_element(waiting, {}, &ProfilePoint::value);
-    if (next == waiting.end() || next->value > fit.point.value + leeway) return;
+    if (next == waiting.end() || next->value > fit.point.value + leeway) return true;
     fit.loss.evaluate(next->w.data(), gradient.data(), nullptr);
     starts = starts_round(fit.loss, next->w);
     waiting.erase(next);
   }
+  return false;
 }
 
 std::unique_ptr<WhitenedFit> lowest_from(const Dataset& data, bool penalized, Vector start) {
   auto fit = std::make_unique<WhitenedFit>(data, penalized, std::move(start));
   fit->minimize({}, 0, rough_tolerance, INFINITY);
-  if (penalized) search(*fit);
+  for (int round = 0; penalized && !search(*fit) && round < most_searches; ++round) {
+    fit->whiten();
+    fit->loss.expire_penalty_hessian();
+    fit->minimize({}, 0, rough_tolerance, INFINITY);
+  }
   fit->whiten();
   fit->loss.expire_penalty_hessian();
   fit->point = Restricted(fit->loss, {}).minimize(fit->point.w, 0, mode_tolerance);
