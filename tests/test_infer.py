@@ -7,7 +7,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.optimize
 from scipy.optimize import brentq, minimize
 from scipy.sparse import csr_array
 from scipy.special import expit, xlogy
@@ -326,5 +325,5 @@ def test_rows_far_out_and_on_their_own_side_do_not_stall_the_search():
         information = (X.T * np.exp(-losses.sum(axis=0))) @ X
         return np.where(y, *losses).sum() - np.linalg.slogdet(information)[1] / 2
 
-    expected = scipy.optimize.minimize(objective, [0, 0], method="Nelder-Mead", tol=1e-9).x
+    expected = minimize(objective, [0, 0], method="Nelder-Mead", tol=1e-9).x
     assert infer(X, y, intercept=False).coef * [1e8, 1] == pytest.approx(expected, abs=1e-5)
