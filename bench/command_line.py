@@ -1,5 +1,6 @@
 """The command line, from start to exit, beside the same job as a script with pandas."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -47,6 +48,12 @@ def programs(path: Path, flags: str, call: str) -> tuple[str, str]:
     return COMMAND.format(words=words), SCRIPT.format(path=str(path), call=call)
 
 
+def keep_bytecode(folder: str) -> None:
+    """Let programs run from bytecode after their first run, as an installed package does."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.setdefault("PYTHONPYCACHEPREFIX", folder)
+
+
 def run_program(source: str) -> None:
     subprocess.run([sys.executable, "-c", source], check=True, capture_output=True)
 
@@ -67,8 +74,9 @@ def reading(name: str, path: Path) -> list[str]:
 
 
 def main() -> None:
-    rows = [compare("iris, 100 x 4", IRIS, *job) for job in JOBS]
     with tempfile.TemporaryDirectory() as folder:
+        keep_bytecode(folder)
+        rows = [compare("iris, 100 x 4", IRIS, *job) for job in JOBS]
         path = write_flowers(Path(folder, "flowers.csv"), 1_000_000, 10)
         call = "shtarkov.MDLLogisticRegression().fit(X, y).coef_"
         rows.append(compare("1,000,000 x 11", path, "fit --no-code-length", call))

@@ -15,7 +15,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import shtarkov
-from bench.command_line import run_program
+from bench.command_line import keep_bytecode, run_program
 from bench.harness import best_seconds, peak_megabytes, show_seconds, write_table
 from bench.interface_cases import (
     EPSILON,
@@ -48,7 +48,7 @@ def seconds(job: Job | Seconds) -> float:
     if isinstance(job, Seconds):
         return job.estimate()
     if isinstance(job, str):
-        return best_seconds(partial(run_program, job), budget=0.1, repeats=1)
+        return best_seconds(partial(run_program, job), budget=0.5, repeats=3)
     return best_seconds(job, budget=0.02, repeats=2)
 
 
@@ -129,10 +129,8 @@ def overheads():
 def main(wanted: str | None = None) -> None:
     warnings.simplefilter("ignore")  # the peers warn at the tolerances that are too loose
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        # Programs run on one thread too, and from bytecode, as an installed package does.
-        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ.setdefault("PYTHONPYCACHEPREFIX", folder)
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # for programs
+        keep_bytecode(folder)
         every = list(cases(folder))
         assert not untimed(every), untimed(every)
         if wanted is not None:
