@@ -12,7 +12,7 @@ from shtarkov._run.shards import Job
 RNG = np.random.default_rng(0)
 CALLS = {
     "enumerate": dict(X=RNG.normal(size=(24, 3)), epsilon=0.5, method="enumerate"),
-    "sample": dict(X=RNG.normal(size=(200, 8)), epsilon=0.5, method="sample", tol=0.002, rng=1),
+    "sample": dict(X=RNG.normal(size=(200, 8)), epsilon=0.5, method="sample", tol=0.004, rng=1),
 }
 SMALL = RNG.normal(size=(15, 2))
 

@@ -119,8 +119,8 @@ def client():
 
 def test_dask_gives_the_same_bits_with_a_worker_killed(case, client, monkeypatch):
     call, expected = case
-    # Small tasks, so that the run is still under way at the ninth however fast the machine is.
-    monkeypatch.setattr(_executor.Dispatcher, "_task_size", lambda _, left, *rest: min(left, 4))
+    # One shard a task, so that the run is under way at the ninth however fast the machine is.
+    monkeypatch.setattr(_executor.Dispatcher, "_task_size", lambda *_: 1)
     client.wait_for_workers(2)
     victim, executor, futures = min(client.run(os.getpid).values()), client.get_executor(), []
 

@@ -52,7 +52,8 @@ class Likelihood:
 
     def __init__(self, found: Findings, penalized: bool) -> None:
         self._data, self._penalized = with_coefficients(found.data, found.kept), penalized
-        self._start = None if found.likeliest is None else found.likeliest[found.kept]
+        # A fit that saw an aliased column would carry that column's rounding into the table.
+        self._start = None if found.report.aliased else found.likeliest
         self._branching = penalized and found.report.kind == "complete"
         self._places = list(range(len(found.kept)))  # of each coefficient in `_data`
         if penalized and found.report.kind != "none":

@@ -21,6 +21,7 @@ FEWEST_DESIGNS = 40
 _OVERHEAD_SECONDS = 1e-4  # of one call of a method
 _LONGEST_SIDE_BY_SIDE = 0.25  # seconds for a design; Ctrl-C waits for those under way
 _EXACT_TOL_RATIO = 30  # a deterministic error does not average out, so it must be this much less
+_CHEAP_TOL = 1e-6  # the exact methods take little longer to reach this than any looser one
 _TAIL = 0.005  # on each side of a 99% interval
 # Designs unlike all n drawn, such as nearly singular ones, may have this probability, over n.
 UNSEEN_DESIGNS = -math.log(_TAIL)
@@ -122,7 +123,9 @@ class Designs:
         seconds = predicted_seconds(problem, tol / _EXACT_TOL_RATIO)
         seconds["sample"] = predicted_seconds(problem, tol)["sample"]
         self.method = min(seconds, key=seconds.__getitem__)
-        self.tols = {self.method: tol / _EXACT_TOL_RATIO} | {"sample": tol, "auto": tol}
+        own = tol / _EXACT_TOL_RATIO
+        own = own if self.method == "fourier" else min(own, _CHEAP_TOL)
+        self.tols = {self.method: own} | {"sample": tol, "auto": tol}
         self.seconds_each = seconds[self.method] + _OVERHEAD_SECONDS
 
     def bias(self, first_order: Floats, second_order: Floats) -> float:
