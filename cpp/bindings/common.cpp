@@ -13,6 +13,7 @@ std::vector<void (*)(py::module_&)>& registered() {
 }
 
 constexpr std::chrono::milliseconds signal_interval(50);
+constexpr std::size_t room_for_threads = 2 << 20;  // bytes; far more than that data takes
 
 // A daemon thread that asks for the GIL while the interpreter exits is ended by unwinding its
 // stack. That aborts inside a destructor such as gil_scoped_release's, and would free Python
@@ -88,6 +89,9 @@ DatasetView::DatasetView(const py::handle& data) {
 void run_released(int threads, const std::function<void()>& work) {
   std::atomic<bool> stop = false;
   if (threads == 0) return without_gil(stop, work);
+  // glibc ends the process if a new thread has no room for its local data. This throws first.
+  void* volatile room = ::operator new(room_for_threads);
+  ::operator delete(room);
   // A new thread leaves this one free to watch for signals. It also gets a new OpenMP pool: GNU
   // OpenMP hangs in a forked child that reuses the pool of the thread which forked.
   auto finished = std::async(std::launch::async, [&] {
